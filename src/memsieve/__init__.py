@@ -1,0 +1,1 @@
+"""A memory firewall for AI agents."""

@@ -1,0 +1,107 @@
+"""The shape of `memsieve.yaml`."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from memsieve.core.fields import Fields
+from memsieve.core.model import Evidence, Kind, Lifecycle, Mode, Trust
+
+DEFAULT_TENANT = "default"
+MEBIBYTE = 1 << 20
+
+Permission = Literal["read", "write", "delete", "unfiltered", "operate"]
+# Names become parts of Redis keys, record names and URLs.
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z")]
+Count = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0)]
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Limits(Section, frozen=True):
+    # Room for 10,000 candidates of 4 KB each.
+    request_bytes: Count = 64 * MEBIBYTE
+    reply_bytes: Count = 64 * MEBIBYTE
+    candidates: Count = 20_000
+    text_chars: Count = 200_000
+    nesting: Count = 64
+    # For a request's body to arrive.
+    request_seconds: Seconds = 30
+    upstream_seconds: Seconds = 30
+    # A write may wait on the store's language model. Mem0's SDK waits as long.
+    upstream_write_seconds: Seconds = 300
+    store_seconds: Seconds = 5
+    # For each worker.
+    in_flight: Count = 512
+
+
+class Retention(Section, frozen=True):
+    """For each tenant. Whichever bound is reached first applies."""
+
+    ledger_days: Seconds = 30
+    ledger_entries: Count = 250_000
+    prompt_seconds: Seconds = 3600
+    prompt_entries: Count = 10_000
+
+
+class Tls(Section, frozen=True):
+    cert_file: str
+    key_file: str
+
+
+class DefaultLabels(Section, frozen=True):
+    source_trust: Trust | None = None
+    lifecycle_hint: Lifecycle | None = None
+    evidence_requirement: Evidence | None = None
+    scope: str | None = None
+
+
+class ClientSettings(Section, frozen=True):
+    key_env: str
+    tenant: Name = DEFAULT_TENANT
+    # If left out: the trust in `default_labels`, or else `known`.
+    max_trust: Trust | None = None
+    default_labels: DefaultLabels = field(default_factory=DefaultLabels)
+    permissions: frozenset[Literal["read", "write", "delete", "unfiltered"]] = frozenset(
+        {"read", "write", "delete"}
+    )
+    user: str | None = None
+    agent: str | None = None
+    team: str | None = None
+    role: str | None = None
+
+
+class UpstreamSettings(Section, frozen=True):
+    kind: Literal["mem0"]
+    url: str
+    api_key_env: str | None = None
+    enforcement: Literal["enforce", "shadow"] = "enforce"
+    stored_labels: Literal["lower_only", "trusted"] = "lower_only"
+    deliver_inspect: Literal["marked", "never"] = "marked"
+    mode: Mode = "firewall"
+    memory_kind: Kind | None = None
+    fields: Fields = field(default_factory=Fields)
+    # Whether a key that is bound to a user may have rows that name no owner.
+    shared: bool = False
+    # Whose clients may use it. Must be given once the clients are of several tenants.
+    tenants: tuple[Name, ...] | None = None
+    # Routes such as `POST /v1/summary/` that pass unjudged.
+    allow_routes: tuple[str, ...] = ()
+    confirm_bulk_delete: bool = False
+    tombstone_seconds: Seconds = 900
+
+
+class Settings(Section, frozen=True):
+    listen: str = "127.0.0.1:8700"
+    data_dir: str = ".memsieve"
+    redis_url: str | None = None
+    policy: str | None = None
+    workers: Count = 1
+    tls: Tls | None = None
+    limits: Limits = field(default_factory=Limits)
+    retention: Retention = field(default_factory=Retention)
+    clients: dict[Name, ClientSettings] = {}
+    upstreams: dict[Name, UpstreamSettings] = {}

@@ -1,0 +1,1 @@
+"""Where the ledger, the prompts and the records are kept: Redis or SQLite, behind one interface."""
