@@ -12,7 +12,8 @@ MEBIBYTE = 1 << 20
 
 Permission = Literal["read", "write", "delete", "unfiltered", "operate"]
 # Names become parts of Redis keys, record names and URLs.
-Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z")]
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z"
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
 Count = Annotated[int, Meta(ge=1)]
 Seconds = Annotated[float, Meta(gt=0)]
 

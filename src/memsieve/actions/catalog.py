@@ -1,0 +1,14 @@
+"""The list of action modules."""
+
+from importlib import import_module
+
+from memsieve.actions.registry import AnyAction
+
+# In the order of `--help` and of the OpenAPI document.
+MODULES: list[str] = [
+    # One module a line.
+]
+
+
+def all_actions() -> list[AnyAction]:
+    return [action for name in MODULES for action in import_module(f"memsieve.actions.{name}").ACTIONS]
