@@ -1,16 +1,16 @@
-import os
 import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from memsieve.demo.local_mem0 import keep_mem0_local
+from tests.support.mem0 import Mem0
 from tests.support.scripted import ScriptedServer
 from tests.support.services import RedisServer
 
-# Mem0 reads these as it is imported: without them it reports to its makers and writes to the home folder.
 _mem0_dir = tempfile.TemporaryDirectory(prefix="mem0-")
-os.environ["MEM0_TELEMETRY"] = "False"
-os.environ["MEM0_DIR"] = _mem0_dir.name
+keep_mem0_local(Path(_mem0_dir.name))
 
 settings.register_profile(
     "quick",
@@ -46,3 +46,16 @@ def redis_url(redis_server):
 def scripted():
     with ScriptedServer() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def mem0_server():
+    with Mem0() as server:
+        yield server
+
+
+@pytest.fixture
+def mem0(mem0_server):
+    """An empty Mem0. `tests/support/mem0.py` lists what it can do."""
+    mem0_server.reset()
+    return mem0_server

@@ -1,0 +1,1 @@
+"""`memsieve demo`, and the real local Mem0 that it and the tests run against."""
