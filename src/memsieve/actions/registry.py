@@ -106,7 +106,7 @@ class Command(Generic[RequestT, ResultT]):
     render: "Callable[[ResultT], RenderableType] | None" = None
     # The fields given by position. One with a default is optional, and a list takes the rest.
     arguments: tuple[str, ...] = ()
-    # The fields given as options. By default, all the others.
+    # The fields given as options. By default all the others, or none with `read_input`.
     options: tuple[str, ...] | None = None
     files: tuple[FileText, ...] = ()
     # Makes the whole request from the bytes of a FILE argument. Options then replace single fields.

@@ -1,0 +1,117 @@
+"""Mistakes in settings of the right shape. No message quotes a value: it might be a pasted key."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+from urllib.parse import SplitResult, urlsplit
+
+from memsieve.config.address import parse_address
+from memsieve.config.clients import LOCAL, OPERATOR
+from memsieve.config.settings import ClientSettings, Settings, UpstreamSettings
+from memsieve.core.documents import suggest
+from memsieve.core.labels import TRUST_RANK
+
+Path = tuple[str | int, ...]
+
+# Stores that are known to need a key. Of any other, only `doctor` can tell.
+_HOSTED = frozenset(("api.mem0.ai",))
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_ROUTE = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE) (?=/)(/([\w.~:@-]+|\{\w+\}))*/?", re.ASCII)
+
+
+class Mistake(NamedTuple):
+    path: Path
+    message: str
+    hint: str
+
+
+def mistakes(settings: Settings) -> Iterator[Mistake]:
+    address = parse_address(settings.listen)
+    if address is None or address.port is None:
+        yield Mistake(("listen",), "must be HOST:PORT", "write it like 127.0.0.1:8700")
+    elif not address.is_loopback and not settings.clients:
+        yield Mistake(
+            ("listen",),
+            "is beyond loopback, where anyone could call without a key",
+            "add `clients`, or listen on 127.0.0.1",
+        )
+    if settings.redis_url is not None and not re.match(r"(redis[\w+-]*|unix)://", settings.redis_url):
+        yield Mistake(("redis_url",), "is not a Redis URL", "write it like redis://127.0.0.1:6379/0")
+    for name, path in (("data_dir", settings.data_dir), ("policy", settings.policy)):
+        if path is not None and (not path.strip() or "\0" in path):
+            yield Mistake((name,), "is not a path", "give one, or leave the setting out")
+    for name, client in settings.clients.items():
+        yield from _client_mistakes(name, client)
+    for name, upstream in settings.upstreams.items():
+        yield from _upstream_mistakes(("upstreams", name), upstream, settings)
+
+
+def _client_mistakes(name: str, client: ClientSettings) -> Iterator[Mistake]:
+    path = ("clients", name)
+    if name in (LOCAL.name, OPERATOR.name):
+        yield Mistake(path, "is the name of a built-in client", "choose another, such as `app`")
+    yield from _variable_mistakes((*path, "key_env"), client.key_env)
+    trust = client.default_labels.source_trust
+    if trust and client.max_trust and TRUST_RANK[trust] < TRUST_RANK[client.max_trust]:
+        yield Mistake(
+            (*path, "default_labels", "source_trust"),
+            f"is above this client's `max_trust`, which is {client.max_trust}",
+            "lower it, or raise `max_trust`",
+        )
+    for field in ("user", "agent", "team", "role"):
+        value = getattr(client, field)
+        if value is not None and (not value or value != value.strip()):
+            yield Mistake((*path, field), "is blank, or has spaces around it", "give the id as it is stored")
+
+
+def _upstream_mistakes(path: Path, upstream: UpstreamSettings, settings: Settings) -> Iterator[Mistake]:
+    url = _split_url(upstream.url)
+    if url is None:
+        yield Mistake((*path, "url"), "is not an http or https URL", "write it like https://api.mem0.ai")
+    elif "@" in url.netloc or "?" in upstream.url or "#" in upstream.url:
+        yield Mistake(
+            (*path, "url"),
+            "must have no user, password, query or fragment",
+            "name the store's key with `api_key_env`",
+        )
+    elif settings.clients and upstream.api_key_env is None and url.hostname in _HOSTED:
+        yield Mistake(
+            (*path, "api_key_env"),
+            "is required: this store needs a key, and a client's key is never forwarded",
+            "name the variable that holds the store's key",
+        )
+    if upstream.api_key_env is not None:
+        yield from _variable_mistakes((*path, "api_key_env"), upstream.api_key_env)
+    for index, route in enumerate(upstream.allow_routes):
+        if not _ROUTE.fullmatch(route):
+            hint = "write it like `GET /v1/things/{id}/`, with the method in capitals"
+            yield Mistake((*path, "allow_routes", index), "must be a method and a path", hint)
+    yield from _tenant_mistakes((*path, "tenants"), upstream.tenants, settings)
+
+
+def _tenant_mistakes(path: Path, named: tuple[str, ...] | None, settings: Settings) -> Iterator[Mistake]:
+    tenants = {client.tenant for client in settings.clients.values()} or {LOCAL.tenant}
+    if named is None and len(tenants) > 1:
+        yield Mistake(
+            path,
+            "is required, because the clients are of several tenants",
+            f"list those who may use this store, out of {', '.join(sorted(tenants))}",
+        )
+    for index, tenant in enumerate(named or ()):
+        if tenant not in tenants | {OPERATOR.tenant}:
+            yield Mistake((*path, index), "is no client's tenant", suggest(tenant, tenants))
+
+
+def _variable_mistakes(path: Path, variable: str) -> Iterator[Mistake]:
+    if not _VARIABLE.fullmatch(variable):
+        hint = "write a name such as APP_KEY, with no `$`; the key itself stays out of the config"
+        yield Mistake(path, "must be the name of an environment variable", hint)
+
+
+def _split_url(text: str) -> SplitResult | None:
+    try:
+        url = urlsplit(text)
+        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        return None
+    return url if usable and text.isprintable() and " " not in text else None

@@ -1,0 +1,82 @@
+"""From `memsieve.yaml` and flags to checked settings."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from memsieve.config.checks import mistakes
+from memsieve.config.secrets import key_mistakes
+from memsieve.config.settings import Settings, Tls
+from memsieve.core.documents import Document, parse_yaml, refusal, tidy
+from memsieve.core.errors import ConfigError, Issue
+
+DEFAULT_FILES = (Path("memsieve.yaml"), Path("memsieve.yml"))
+
+
+def find_config(path: Path | None) -> Path | None:
+    return path or next((file for file in DEFAULT_FILES if os.path.lexists(file)), None)
+
+
+def load_settings(
+    path: Path | None = None, overrides: Mapping[str, Any] | None = None, *, serving: bool = False
+) -> Settings:
+    """`overrides` has the file's shape and is laid over it. Only `serving` needs the keys to be set."""
+    file = find_config(path)
+    try:
+        settings = _check(*_read(file), overrides or {}, serving)
+    except ConfigError as error:
+        if file is None or not error.issues:
+            raise
+        raise ConfigError(f"{file}: {error.message}", issues=error.issues) from None
+    return _anchor(settings, file.parent if file else Path())
+
+
+def _read(file: Path | None) -> tuple[Document, list[Issue]]:
+    try:
+        data = file.read_bytes() if file else b""
+    except OSError as error:
+        hint = "; `memsieve init` writes one" if isinstance(error, FileNotFoundError) else ""
+        raise ConfigError(f"can't read {file}: {error.strerror}{hint}") from None
+    issues: list[Issue] = []
+    return parse_yaml(data, ConfigError, issues), issues
+
+
+def _check(document: Document, issues: list[Issue], overrides: Mapping[str, Any], serving: bool) -> Settings:
+    if isinstance(document.value, dict):
+        document.value = _merge(document.value, overrides)
+    value = tidy(document, Settings, issues)
+    try:
+        settings = msgspec.convert(value, Settings)
+    except msgspec.ValidationError as error:
+        raise refusal(ConfigError, issues or [Issue("", str(error))]) from None
+    # A setting that was dropped as misspelt would only seem to be missing.
+    if not issues:
+        issues += [document.issue(*mistake) for mistake in mistakes(settings)]
+    if serving and not issues:
+        issues += [document.issue(*mistake) for mistake in key_mistakes(settings)]
+    if issues:
+        raise refusal(ConfigError, issues)
+    return settings
+
+
+def _merge(base: Any, over: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(over, Mapping)):
+        return over
+    return {**base, **{name: _merge(base.get(name), value) for name, value in over.items()}}
+
+
+def _anchor(settings: Settings, folder: Path) -> Settings:
+    def anchored(path: str) -> str:
+        return str((folder / os.path.expanduser(path)).absolute())
+
+    tls = settings.tls
+    return replace(
+        settings,
+        data_dir=anchored(settings.data_dir),
+        policy=None if settings.policy is None else anchored(settings.policy),
+        tls=None if tls is None else Tls(anchored(tls.cert_file), anchored(tls.key_file)),
+    )
