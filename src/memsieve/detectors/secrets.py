@@ -10,7 +10,7 @@ from memsieve.detectors.secret_formats import FORMATS
 from memsieve.detectors.secret_labels import LABELS, Label, Span, label_of_key, labelled_values
 from memsieve.detectors.secret_values import is_stated_password, is_word_list
 
-MASK = "[secret]"
+MASK = "[redacted]"
 
 # Each distinct value costs a pass in search of its repeats. A text with more is masked whole.
 _MAX_VALUES = 64
@@ -67,7 +67,8 @@ def _without(data: bytes, spans: list[Span], secrets: set[bytes]) -> str:
         while start >= 0:
             spans.append((start, start + len(secret)))
             start = data.find(secret, start + len(secret))
-    kept, done = [], 0
+    kept: list[bytes] = []
+    done = 0
     for start, end in sorted(spans):
         if start > done or not kept:
             kept.append(data[done:start])
