@@ -6,6 +6,7 @@ from memsieve.actions.registry import AnyAction
 
 # In the order of `--help` and of the OpenAPI document.
 MODULES: list[str] = [
+    "govern",
     # One module a line.
     "setup_init",
 ]

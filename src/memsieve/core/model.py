@@ -111,5 +111,9 @@ class Judgement(Struct, gc=False):
     decision: Decision
     # The keyed digest of the text.
     digest: str
+    # That digest with the owner: what an attestation, an approval or a baseline holds on to.
+    binding: str = ""
+    born_at: float | None = None
+    expires_at: float | None = None
     delivered: Delivery = "none"
     in_prompt: bool = False

@@ -1,0 +1,18 @@
+"""The keepers of records, over one store."""
+
+from memsieve.keys import Keys
+from memsieve.stores.base import Store
+from memsieve.trust.attestations import Attestations
+from memsieve.trust.confirmations import Confirmations
+from memsieve.trust.records import Records
+from memsieve.trust.sightings import Sightings
+from memsieve.trust.tombstones import Tombstones
+
+
+class Books:
+    def __init__(self, store: Store, keys: Keys) -> None:
+        self.records = Records(store, keys)
+        self.sightings = Sightings(store, self.records, keys)
+        self.attestations = Attestations(self.records, self.sightings, keys)
+        self.tombstones = Tombstones(self.records)
+        self.confirmations = Confirmations(self.records, keys)

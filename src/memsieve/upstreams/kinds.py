@@ -1,0 +1,5 @@
+"""The stores that can stand behind the HTTP proxy, by their `kind` in the config."""
+
+from memsieve.upstreams.mem0.tables import MEM0
+
+KINDS = {"mem0": MEM0}

@@ -1,0 +1,156 @@
+"""The generic proxy: find the route, check the caller, and hand the request to the code for its kind."""
+
+import logging
+from collections.abc import Sequence
+
+import msgspec
+
+from memsieve.core.callers import Client
+from memsieve.core.entries import Enforcement
+from memsieve.core.errors import CallerError, ForbiddenError, MemsieveError, UnavailableError
+from memsieve.firewall import Pipeline
+from memsieve.trust.books import Books
+from memsieve.upstreams.deletes import Deletes
+from memsieve.upstreams.exchange import Exchange, is_bound
+from memsieve.upstreams.messages import JSON_TYPE, Reply, Request
+from memsieve.upstreams.reads import Reads
+from memsieve.upstreams.router import Router
+from memsieve.upstreams.routes import Add, Asked, Delete, Harmless, Quote, Read, Refused, Route, Update
+from memsieve.upstreams.settlement import Settlement
+from memsieve.upstreams.upstream import RefusalError, Upstream
+from memsieve.upstreams.writes import Writes
+
+log = logging.getLogger(__name__)
+
+_LONGEST_PATH_SHOWN = 200
+
+
+class Proxy:
+    def __init__(self, upstream: Upstream, tenants: Sequence[str], pipeline: Pipeline, books: Books) -> None:
+        self.upstream = upstream
+        self.tenants = tenants
+        self._router = Router(
+            (route.name, (api, route)) for api in upstream.kind.apis for route in api.routes
+        )
+        self._allowed = Router((name, name) for name in upstream.settings.allow_routes)
+        self._settlement = Settlement(upstream, books)
+        self._reads = Reads(upstream, pipeline, self._settlement)
+        self._writes = Writes(upstream, pipeline, books, self._reads, self._settlement)
+        self._deletes = Deletes(upstream, pipeline, books)
+
+    async def handle(self, request: Request, client: Client) -> Reply:
+        """Never raises, and whatever goes wrong, the answer holds no memory."""
+        try:
+            exchange, route = self._route(request, client)
+            try:
+                return await self._dispatch(exchange, route)
+            except CallerError as error:
+                # In shadow mode, what memsieve can't make sense of is the store's to answer.
+                if exchange.enforcement != "shadow" or isinstance(error, ForbiddenError) or is_bound(client):
+                    raise
+                return await self._pass(exchange)
+        except RefusalError as refusal:
+            return self.upstream.message_of(refusal.reply)
+        except MemsieveError as error:
+            return self.error_reply(error)
+        except Exception:
+            log.exception("a request to upstream %s failed", self.upstream.name)
+            return self.error_reply(MemsieveError("memsieve failed, and withheld the reply; see its log"))
+
+    def error_reply(self, error: MemsieveError) -> Reply:
+        body = self.upstream.kind.error_body(error.status, error.code, f"memsieve: {error.message}")
+        headers = (JSON_TYPE, ("retry-after", "1")) if isinstance(error, UnavailableError) else (JSON_TYPE,)
+        return Reply(error.status, msgspec.json.encode(body), headers)
+
+    async def probe(self) -> str:
+        try:
+            return (await self.upstream.find_api()).title
+        except MemsieveError as error:
+            if error.code == "upstream_key" and self.upstream.forwards_keys:
+                return "reachable; callers bring their own key"
+            raise
+
+    async def maintain(self) -> None:
+        await self._settlement.adopt_forever(self.tenants)
+
+    async def close(self) -> None:
+        await self._settlement.close()
+        await self.upstream.close()
+
+    def _route(self, request: Request, client: Client) -> tuple[Exchange, Route]:
+        upstream = self.upstream
+        if client.tenant not in self.tenants:
+            raise ForbiddenError(f"tenant {client.tenant!r} is not among this upstream's `tenants`")
+        if found := self._router.find(request.method, request.path):
+            (api, route), params = found
+        else:
+            api, params = upstream.kind.apis[0], {}
+            route = Refused(
+                f"{request.method} {request.path[:_LONGEST_PATH_SHOWN]}", "it is not a known route"
+            )
+        enforcement: Enforcement = upstream.settings.enforcement
+        if enforcement == "enforce" and "unfiltered" in client.permissions:
+            enforcement = "unfiltered"
+        if upstream.forwards_keys:
+            self._settlement.latest_headers = request.headers
+        asked = Asked(request, params, upstream.terms.fields, upstream.limits)
+        headers = upstream.headers_for(api, request.headers)
+        return Exchange(client, api, route.name, asked, headers, enforcement), route
+
+    async def _dispatch(self, exchange: Exchange, route: Route) -> Reply:
+        client = exchange.client
+        match route:
+            case Read():
+                _require_read(client)
+                return await self._reads.read(exchange, route)
+            case Quote():
+                _require_read(client)
+                return await self._reads.quote(exchange, route)
+            case Add():
+                client.require("write")
+                return await self._writes.add(exchange, route)
+            case Update():
+                client.require("write")
+                return await self._writes.update(exchange, route)
+            case Delete():
+                client.require("delete")
+                return await self._deletes.delete(exchange, route)
+            case Harmless():
+                if route.permission is not None and "unfiltered" not in client.permissions:
+                    client.require(route.permission)
+                if route.spans_owners and client.user is not None:
+                    raise ForbiddenError(f"{route.name} tells of every user, and this key is bound to one")
+                reply = await self.upstream.send(exchange.asked.request, exchange.headers)
+                return (
+                    reply if reply.ok or exchange.enforcement == "shadow" else self.upstream.message_of(reply)
+                )
+            case _:
+                assert isinstance(route, Refused)
+                return await self._pass_or_refuse(exchange, route)
+
+    async def _pass_or_refuse(self, exchange: Exchange, route: Refused) -> Reply:
+        request, client = exchange.asked.request, exchange.client
+        if is_bound(client):
+            raise ForbiddenError(f"{route.name} is closed to a key that is bound to an owner: {route.why}")
+        if exchange.enforcement == "unfiltered" and route.reads:
+            return await self._pass(exchange)
+        if exchange.enforcement == "shadow" or self._allowed.find(request.method, request.path):
+            if route.reads or request.method == "GET":
+                _require_read(client)
+            else:
+                client.require("delete" if request.method == "DELETE" else "write")
+            return await self._pass(exchange)
+        raise ForbiddenError(
+            f"{route.name} is refused: {route.why}. To let it through unjudged, add it to "
+            f"`upstreams.{self.upstream.name}.allow_routes`",
+            code="route_refused",
+        )
+
+    async def _pass(self, exchange: Exchange) -> Reply:
+        reply = await self.upstream.send(exchange.asked.request, exchange.headers, writes=True)
+        return await self._reads.pass_unjudged(exchange, reply)
+
+
+def _require_read(client: Client) -> None:
+    if "unfiltered" not in client.permissions:
+        client.require("read")
