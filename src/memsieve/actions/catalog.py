@@ -9,6 +9,7 @@ MODULES: list[str] = [
     "govern",
     # One module a line.
     "setup_init",
+    "setup_doctor",
 ]
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import AsyncExitStack, aclosing
 from pathlib import Path
@@ -94,7 +95,7 @@ class ActionCommand(click.Command):
         handler = signal.signal(signal.SIGINT, signal.default_int_handler)
         try:
             click.echo(f"{defuse(confirmation.question(preview) or '')} [y/N] ", nl=False, err=True)
-            answer = click.get_text_stream("stdin", errors="replace").readline()
+            answer = sys.stdin.buffer.readline().decode(errors="replace")
         finally:
             signal.signal(signal.SIGINT, handler)
         if not answer.endswith("\n"):

@@ -56,9 +56,8 @@ def _overrides(
         if overrides.get(setting):
             overrides[setting] = os.path.abspath(os.path.expanduser(overrides[setting]))
     if kind and url:
-        upstream = {"kind": kind, "url": url}
-        if api_key_env is not None:
-            upstream["api_key_env"] = api_key_env
+        # Even if it is `None`: the config's key is for the config's address.
+        upstream = {"kind": kind, "url": url, "api_key_env": api_key_env}
         if shadow:
             upstream["enforcement"] = "shadow"
         overrides["upstreams"] = {name or _DEFAULT_NAME: upstream}

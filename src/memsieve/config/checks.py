@@ -10,8 +10,7 @@ from memsieve.config.clients import LOCAL, OPERATOR
 from memsieve.config.settings import ClientSettings, Settings, UpstreamSettings
 from memsieve.core.documents import suggest
 from memsieve.core.labels import TRUST_RANK
-
-Path = tuple[str | int, ...]
+from memsieve.core.yaml_tree import Path
 
 # Stores that are known to need a key. Of any other, only `doctor` can tell.
 _HOSTED = frozenset(("api.mem0.ai",))
@@ -23,6 +22,8 @@ class Mistake(NamedTuple):
     path: Path
     message: str
     hint: str
+    # The setting whose absence is the cause.
+    unless: str | None = None
 
 
 def mistakes(settings: Settings) -> Iterator[Mistake]:
@@ -34,6 +35,7 @@ def mistakes(settings: Settings) -> Iterator[Mistake]:
             ("listen",),
             "is beyond loopback, where anyone could call without a key",
             "add `clients`, or listen on 127.0.0.1",
+            unless="clients",
         )
     if settings.redis_url is not None and not re.match(r"(redis[\w+-]*|unix)://", settings.redis_url):
         yield Mistake(("redis_url",), "is not a Redis URL", "write it like redis://127.0.0.1:6379/0")
@@ -79,6 +81,7 @@ def _upstream_mistakes(path: Path, upstream: UpstreamSettings, settings: Setting
             (*path, "api_key_env"),
             "is required: this store needs a key, and a client's key is never forwarded",
             "name the variable that holds the store's key",
+            unless="api_key_env",
         )
     if upstream.api_key_env is not None:
         yield from _variable_mistakes((*path, "api_key_env"), upstream.api_key_env)
@@ -96,10 +99,13 @@ def _tenant_mistakes(path: Path, named: tuple[str, ...] | None, settings: Settin
             path,
             "is required, because the clients are of several tenants",
             f"list those who may use this store, out of {', '.join(sorted(tenants))}",
+            unless="tenant",
         )
+    if named == ():
+        yield Mistake(path, "must not be empty", "name a tenant, or remove the upstream")
     for index, tenant in enumerate(named or ()):
         if tenant not in tenants | {OPERATOR.tenant}:
-            yield Mistake((*path, index), "is no client's tenant", suggest(tenant, tenants))
+            yield Mistake((*path, index), "is no client's tenant", suggest(tenant, tenants), "tenant")
 
 
 def _variable_mistakes(path: Path, variable: str) -> Iterator[Mistake]:

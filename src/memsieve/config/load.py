@@ -13,6 +13,7 @@ from memsieve.config.secrets import key_mistakes
 from memsieve.config.settings import Settings, Tls
 from memsieve.core.documents import Document, parse_yaml, refusal, tidy
 from memsieve.core.errors import ConfigError, Issue
+from memsieve.core.yaml_tree import Path as Place
 
 DEFAULT_FILES = (Path("memsieve.yaml"), Path("memsieve.yml"))
 
@@ -29,7 +30,7 @@ def load_settings(
     try:
         settings = _check(*_read(file), overrides or {}, serving)
     except ConfigError as error:
-        if file is None or not error.issues:
+        if not any(issue.line for issue in error.issues):
             raise
         raise ConfigError(f"{file}: {error.message}", issues=error.issues) from None
     return _anchor(settings, file.parent if file else Path())
@@ -47,20 +48,49 @@ def _read(file: Path | None) -> tuple[Document, list[Issue]]:
 
 def _check(document: Document, issues: list[Issue], overrides: Mapping[str, Any], serving: bool) -> Settings:
     if isinstance(document.value, dict):
-        document.value = _merge(document.value, overrides)
+        document = _Overlaid(document, overrides)
     value = tidy(document, Settings, issues)
     try:
         settings = msgspec.convert(value, Settings)
     except msgspec.ValidationError as error:
         raise refusal(ConfigError, issues or [Issue("", str(error))]) from None
-    # A setting that was dropped as misspelt would only seem to be missing.
-    if not issues:
-        issues += [document.issue(*mistake) for mistake in mistakes(settings)]
-    if serving and not issues:
-        issues += [document.issue(*mistake) for mistake in key_mistakes(settings)]
+    found = list(mistakes(settings))
+    if serving:
+        wrong = {mistake.path for mistake in found}
+        found += [mistake for mistake in key_mistakes(settings) if mistake.path not in wrong]
+    # A setting that was refused above would seem to be missing, and be blamed twice.
+    refused = " ".join(f"{issue.path} {issue.hint}" for issue in issues)
+    issues += [
+        document.issue(mistake.path, mistake.message, mistake.hint)
+        for mistake in found
+        if not (mistake.unless and mistake.unless in refused)
+    ]
     if issues:
         raise refusal(ConfigError, issues)
     return settings
+
+
+class _Overlaid(Document):
+    """What a flag set stands on no line of the file."""
+
+    def __init__(self, file: Document, overrides: Mapping[str, Any]) -> None:
+        super().__init__(_merge(file.value, overrides))
+        self._file = file
+        self._overrides = overrides
+
+    def line(self, path: Place) -> int | None:
+        return None if self._is_overridden(path) else self._file.line(path)
+
+    def spelling(self, path: Place) -> str | None:
+        return None if self._is_overridden(path) else self._file.spelling(path)
+
+    def _is_overridden(self, path: Place) -> bool:
+        value: Any = self._overrides
+        for step in path:
+            if not isinstance(value, Mapping) or step not in value:
+                break
+            value = value[step]
+        return not isinstance(value, Mapping)
 
 
 def _merge(base: Any, over: Any) -> Any:

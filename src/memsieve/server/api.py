@@ -1,0 +1,92 @@
+"""The Litestar application: the actions' routes, the probes and the OpenAPI document."""
+
+import asyncio
+from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from litestar import Litestar, Request, Response, asgi, route
+from litestar.exceptions import HTTPException
+from litestar.handlers import ASGIRouteHandler
+from msgspec import json
+
+from memsieve.actions.failures import error_body
+from memsieve.actions.registry import AnyAction
+from memsieve.core.errors import CallerError, MemsieveError, NotFoundError, UnavailableError
+from memsieve.server.access import Access
+from memsieve.server.endpoints import Endpoint
+from memsieve.server.errors import error_headers, explained, log, send_error
+from memsieve.server.openapi import openapi_document
+
+if TYPE_CHECKING:
+    from memsieve.runtime import Runtime
+
+PROBES = frozenset(("/healthz", "/readyz"))
+
+
+def build_api(
+    runtime: "Runtime", actions: Sequence[AnyAction], access: Access, stopping: asyncio.Event
+) -> Litestar:
+    routed = {action.route: action for action in actions if action.route}
+
+    @route("/healthz", http_method=["GET", "HEAD"])
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    @route("/readyz", http_method=["GET", "HEAD"])
+    async def readiness() -> dict[str, str]:
+        try:
+            await runtime.store.check()
+        except MemsieveError as error:
+            # Anyone may ask, and the cause may name a host or a path.
+            log.warning("not ready: %s", error.message)
+            raise UnavailableError("the ledger can't be written; the log says why", code=error.code) from None
+        return {"status": "ok"}
+
+    @cache
+    def document() -> bytes:
+        return json.encode(openapi_document(list(routed.values()), keyless=not runtime.settings.clients))
+
+    @route("/openapi.json", http_method="GET", media_type="application/json")
+    async def openapi() -> bytes:
+        return document()
+
+    def answer_error(request: Request[Any, Any, Any], raised: Exception) -> Response[bytes]:
+        if not isinstance(raised, HTTPException):
+            error = explained(raised)
+        elif raised.status_code == 405:
+            error = _wrong_method("GET")
+        else:
+            close = get_close_matches(request.scope["path"][:100], [*routed, *PROBES], 1, 0.8)
+            hint = f"did you mean {close[0]}?" if close else "see /openapi.json; upstreams are at /proxy/NAME"
+            error = NotFoundError(f"there is no such route; {hint}")
+        body, headers = json.encode(error_body(error)), error_headers(error)
+        return Response(body, status_code=error.status, headers=headers, media_type="application/json")
+
+    handlers = [
+        _handler(path, Endpoint(action, runtime, access, stopping)) for path, action in routed.items()
+    ]
+    return Litestar(
+        [health, readiness, openapi, *handlers],
+        exception_handlers={Exception: answer_error},
+        openapi_config=None,
+        logging_config=None,
+        debug=False,
+        pdb_on_exception=False,
+    )
+
+
+def _handler(path: str, endpoint: Endpoint) -> ASGIRouteHandler:
+    @asgi(path, copy_scope=False)
+    async def handle(scope: Any, receive: Any, send: Any) -> None:
+        if scope["method"] == "POST":
+            await endpoint.serve(scope, receive, send)
+        else:
+            await send_error(send, _wrong_method("POST"))
+
+    return handle
+
+
+def _wrong_method(allowed: str) -> CallerError:
+    return CallerError(f"this route takes {allowed}", code="method_not_allowed", status=405)

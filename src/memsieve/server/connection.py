@@ -1,0 +1,85 @@
+"""uvicorn's HTTP protocol, with the bounds that it lacks: a request's time to arrive, and its headers."""
+
+import asyncio
+
+from msgspec import json
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+from memsieve.actions.failures import ErrorBody
+from memsieve.config.settings import MEBIBYTE, Limits
+
+HEADER_BYTES = MEBIBYTE
+
+
+class BoundedProtocol(HttpToolsProtocol):
+    """A request that arrives in one piece costs no timer."""
+
+    limits: Limits
+    _deadline: asyncio.TimerHandle | None = None
+    # The request that is partly here, and its bytes so far.
+    _arriving: object = None
+    _received = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._deadline = self.loop.call_later(self.limits.request_seconds, transport.close)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._cancel_deadline()
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        HttpToolsProtocol.data_received(self, data)
+        cycle = self.cycle
+        has_headers = cycle is not None and cycle.scope is self.scope
+        if has_headers and not cycle.more_body and not cycle.response_complete:
+            if self._deadline is not None:
+                self._cancel_deadline()
+            return
+        if self._deadline is None or self._arriving is not self.scope:
+            self._cancel_deadline()
+            self._arriving, self._received = self.scope, 0
+            self._deadline = self.loop.call_later(self.limits.request_seconds, self._time_out)
+        self._received += len(data)
+        if not has_headers:
+            if self._received > HEADER_BYTES:
+                self._refuse(431, "limit_exceeded", f"the headers are larger than {HEADER_BYTES:,} bytes")
+        elif not cycle.response_complete and self._received > HEADER_BYTES + 8 * self.limits.request_bytes:
+            # The body itself is counted where it is read, and chunks' framing can't come to this much.
+            self._refuse(431, "limit_exceeded", "the trailers are too large")
+
+    def _cancel_deadline(self) -> None:
+        if self._deadline is not None:
+            self._deadline.cancel()
+            self._deadline = None
+
+    def _time_out(self) -> None:
+        seconds = self.limits.request_seconds
+        self._refuse(
+            408,
+            "request_timeout",
+            f"the request took over {seconds:g} s to arrive (`limits.request_seconds`)",
+        )
+
+    def _refuse(self, status: int, code: str, message: str) -> None:
+        cycle = self.cycle
+        if cycle is None:
+            next_in_line = True
+        elif cycle.scope is self.scope:
+            next_in_line = not cycle.response_started and not self.pipeline
+        else:
+            next_in_line = cycle.response_complete
+        if next_in_line and not self.transport.is_closing():
+            body = json.encode(ErrorBody(status, code, message))
+            self.transport.write(
+                b"%bcontent-type: application/json\r\ncontent-length: %d\r\nconnection: close\r\n\r\n%b"
+                % (STATUS_LINE[status], len(body), body)
+            )
+        self.transport.close()
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(400, "invalid_http", "the request is not valid HTTP/1.1")
+
+
+def bounded_protocol(limits: Limits) -> type[BoundedProtocol]:
+    return type("BoundedProtocol", (BoundedProtocol,), {"limits": limits})
