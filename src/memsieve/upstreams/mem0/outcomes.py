@@ -47,7 +47,7 @@ def of_add(body: bytes) -> tuple[Outcome, bytes]:
     ]
     if isinstance(reply, list):
         return outcome, msgspec.json.encode(shown)
-    kept = _acknowledgement(reply) | {key: [] for key in ("results", "relations") if key in reply}
+    kept: dict[str, Any] = _acknowledgement(reply) | {key: [] for key in ("results", "relations") if key in reply}
     return outcome, msgspec.json.encode(kept | {"results": shown} if shown else kept)
 
 
