@@ -48,6 +48,15 @@ class Retention(Section, frozen=True):
     prompt_entries: Count = 10_000
 
 
+class RedisSentinel(Section, frozen=True):
+    """With this, the addresses in `redis_url` and `redis_nodes` are those of Sentinels."""
+
+    master: str
+    # The Sentinels' own credentials. Those in `redis_url` are the master's.
+    username: str | None = None
+    password_env: str | None = None
+
+
 class Tls(Section, frozen=True):
     cert_file: str
     key_file: str
@@ -99,6 +108,12 @@ class Settings(Section, frozen=True):
     listen: str = "127.0.0.1:8700"
     data_dir: str = ".memsieve"
     redis_url: str | None = None
+    redis_password_env: str | None = None
+    # More of a Cluster's nodes, or more Sentinels, as HOST:PORT.
+    redis_nodes: tuple[str, ...] = ()
+    redis_sentinel: RedisSentinel | None = None
+    # How many replicas must have a write before it counts. If left out: one, while there is one.
+    redis_replicas: Annotated[int, Meta(ge=0)] | None = None
     policy: str | None = None
     workers: Count = 1
     tls: Tls | None = None

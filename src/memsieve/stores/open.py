@@ -1,0 +1,48 @@
+"""Choose the store that the settings ask for, and make the start-up checks."""
+
+import logging
+import sqlite3
+from pathlib import Path
+
+from memsieve.config.settings import Settings
+from memsieve.core.errors import ConfigError, StoreError
+from memsieve.keys import Keys
+from memsieve.stores.base import Store
+from memsieve.stores.sqlite import SqliteStore
+from memsieve.stores.sqlite_file import FILE_NAME, holds_data
+
+log = logging.getLogger("memsieve.ledger")
+
+
+async def open_store(settings: Settings, keys: Keys) -> Store:
+    """Raises `ConfigError` for a store that must not be used. One that is down is checked when it returns."""
+    store: Store
+    if settings.redis_url:
+        # Importing redis-py would slow every command that has no use for it.
+        from memsieve.stores.redis import RedisStore
+
+        _refuse_unmoved(Path(settings.data_dir) / FILE_NAME)
+        store = RedisStore(settings, keys)
+    else:
+        store = SqliteStore(settings, keys)
+    try:
+        await store.tenants()
+    except StoreError as error:
+        if isinstance(error.__cause__, ConfigError):
+            await store.close()
+            raise error.__cause__ from None
+        log.info("%s; nothing is released until that is mended", error.message)
+    return store
+
+
+def _refuse_unmoved(path: Path) -> None:
+    try:
+        unmoved = holds_data(path)
+    except sqlite3.Error as error:
+        raise ConfigError(f"can't tell whether {path} holds records that Redis lacks: {error}") from None
+    if unmoved:
+        raise ConfigError(
+            f"`redis_url` is set, but {path} holds records and ledger entries that are not in Redis yet; "
+            "move them with `memsieve ledger migrate`",
+            code="migration_needed",
+        )
