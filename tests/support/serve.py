@@ -6,31 +6,20 @@ with serve(tmp_path, {"upstreams": {...}}, env={"APP_KEY": ...}) as server:
 """
 
 import os
-import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import yaml
 
+from tests.support.services import free_port
+from tests.support.services import wait_until as wait_for
+
 MEMSIEVE = (sys.executable, "-m", "memsieve")
 READY = "memsieve is listening on"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
-def wait_for(condition, what, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.02)
-    return result
+KEYS = {"APP_KEY": "app-key-of-some-length", "READER_KEY": "reader-key-of-some-length"}
 
 
 def environment(env=None):

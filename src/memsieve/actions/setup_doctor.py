@@ -20,6 +20,7 @@ from memsieve.core.errors import MemsieveError
 from memsieve.keys import load_keys
 
 if TYPE_CHECKING:
+    from memsieve.runtime import Runtime
 
 Status = Literal["ok", "warning", "failed"]
 _STYLES: dict[Status, str] = {"ok": "green", "warning": "yellow", "failed": "bold red"}
@@ -146,7 +147,9 @@ async def _check_upstream(runtime: "Runtime", name: str) -> Finding:
     try:
         return Finding(check, "ok", f"{upstream.url}: {await runtime.proxies[name].probe()}")
     except MemsieveError as error:
-        fix = "" if "; " in error.message else f"; check `upstreams.{name}.url`, and that the store is running"
+        fix = (
+            "" if "; " in error.message else f"; check `upstreams.{name}.url`, and that the store is running"
+        )
         return Finding(check, "failed", error.message + fix)
 
 
