@@ -1,5 +1,6 @@
 """`memsieve doctor`: everything that would keep `serve` from working, each with its fix."""
 
+import asyncio
 import os
 import stat
 from collections.abc import Iterator
@@ -8,10 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
+from rich.console import Group
+from rich.table import Table
 
+from memsieve.actions.display import plain
 from memsieve.actions.operator_key import operator_key, operator_key_place
-from memsieve.actions.registry import Call
+from memsieve.actions.registry import Action, Call, Command
 from memsieve.config.address import parse_address
+from memsieve.config.clients import read_key
 from memsieve.config.load import find_config, load_settings
 from memsieve.config.secrets import key_mistakes, tls_context
 from memsieve.config.settings import Settings
