@@ -20,6 +20,7 @@ from memsieve.policy_file import PolicyFile
 from memsieve.stores.base import Store
 from memsieve.stores.open import open_store
 from memsieve.trust.books import Books
+from memsieve.trust.review_feed import ReviewFeed
 
 if TYPE_CHECKING:
     from memsieve.upstreams.proxy import Proxy
@@ -37,6 +38,8 @@ class Runtime:
         self.books = Books(store, keys)
         self.records = self.books.records
         self.firewall = Pipeline(store, self.books, keys, settings.limits, policy)
+        self.review_feed = ReviewFeed(self.books.review)
+        self.firewall.observers.append(self.review_feed.observe)
         self.tenants = sorted({client.tenant for client in settings.clients.values()} or {DEFAULT_TENANT})
 
     @property
@@ -80,6 +83,7 @@ class Runtime:
     async def close(self) -> None:
         for proxy in vars(self).get("proxies", {}).values():
             await proxy.close()
+        await self.review_feed.close()
         await self.store.close()
 
 
@@ -95,6 +99,7 @@ async def open_runtime(settings: Settings, *, serving: bool) -> AsyncIterator[Ru
         if serving:
             jobs = [
                 runtime.store.maintain,
+                lambda: runtime.review_feed.maintain(runtime.tenants),
                 lambda: policy_file.follow(runtime.firewall, runtime.records, runtime.tenants),
                 *(proxy.maintain for proxy in runtime.proxies.values()),
             ]

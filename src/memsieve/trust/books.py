@@ -3,8 +3,11 @@
 from memsieve.keys import Keys
 from memsieve.stores.base import Store
 from memsieve.trust.attestations import Attestations
+from memsieve.trust.baselines import Baselines
 from memsieve.trust.confirmations import Confirmations
 from memsieve.trust.records import Records
+from memsieve.trust.review import ReviewQueue
+from memsieve.trust.revocations import Revocations
 from memsieve.trust.sightings import Sightings
 from memsieve.trust.tombstones import Tombstones
 
@@ -14,5 +17,8 @@ class Books:
         self.records = Records(store, keys)
         self.sightings = Sightings(store, self.records, keys)
         self.attestations = Attestations(self.records, self.sightings, keys)
-        self.tombstones = Tombstones(self.records)
+        self.review = ReviewQueue(store, self.records)
+        self.tombstones = Tombstones(self.records, self.review)
+        self.revocations = Revocations(self.records)
+        self.baselines = Baselines(self.records)
         self.confirmations = Confirmations(self.records, keys)

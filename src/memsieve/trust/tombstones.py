@@ -6,11 +6,13 @@ from msgspec.structs import replace
 
 from memsieve.core.records import NO_RECORD, Record, ScopeRecord, Sweep, record_name, scope_name
 from memsieve.trust.records import MEMORIES, SCOPES, Records
+from memsieve.trust.review import ReviewQueue
 
 
 class Tombstones:
-    def __init__(self, records: Records) -> None:
+    def __init__(self, records: Records, review: ReviewQueue) -> None:
         self._records = records
+        self._review = review
 
     async def bury(
         self,
@@ -27,6 +29,7 @@ class Tombstones:
 
         names = (record_name(upstream, collection, memory_id) for memory_id in memory_ids)
         await self._records.update(tenant, MEMORIES, dict.fromkeys(names, lay))
+        await self._review.erase_deleted(tenant, upstream, collection, memory_ids, linked=linked)
 
     async def sweep(self, tenant: str, upstream: str, sweep: Sweep) -> None:
         def lay(scope: ScopeRecord | None) -> ScopeRecord:
@@ -36,3 +39,4 @@ class Tombstones:
             return replace(scope, sweeps=(*others, sweep))
 
         await self._records.update(tenant, SCOPES, {scope_name(upstream, sweep.scope): lay})
+        await self._review.erase_swept(tenant, upstream, sweep)

@@ -14,6 +14,7 @@ from memsieve.core.callers import Permitted
 from memsieve.core.fields import Fields
 from memsieve.core.model import Candidate, Judgement, Kind
 from memsieve.core.records import Sweep
+from memsieve.upstreams.listing import Walk
 from memsieve.upstreams.messages import Reply, Request
 
 
@@ -184,6 +185,8 @@ class Api:
     probe: Request
     # The request for the state of a deferred write, and its meaning.
     ticket: tuple[Callable[[str], Request], Callable[[bytes], Outcome]] | None = None
+    # How to list every row, for `scan` and `baseline`.
+    walk: Walk | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

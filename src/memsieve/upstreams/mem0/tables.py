@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from memsieve.core.errors import CallerError
-from memsieve.upstreams.mem0 import deleting, outcomes, reading, writing
+from memsieve.upstreams.mem0 import deleting, outcomes, reading, scanning, writing
 from memsieve.upstreams.mem0.rows import Mem0Layout
 from memsieve.upstreams.messages import Reply, Request
 from memsieve.upstreams.routes import Add, Api, Delete, Harmless, Quote, Read, Refused, StoreKind, Update
@@ -82,6 +82,7 @@ HOSTED = Api(
     missing=Reply(404, b'{"error":"Memory not found!"}'),
     missing_for_write=Reply(404, b'{"error":"Memory not found!"}'),
     probe=Request("GET", "/v1/ping/"),
+    walk=scanning.hosted,
     ticket=(lambda event_id: Request("GET", f"/v1/event/{_segment(event_id)}/"), outcomes.of_event),
 )
 
@@ -120,6 +121,7 @@ SELF_HOSTED = Api(
     missing=Reply(200, b"null"),
     missing_for_write=Reply(404, b'{"detail":"Memory not found"}'),
     probe=Request("GET", "/memories", "user_id=memsieve-probe&top_k=1"),
+    walk=scanning.self_hosted,
 )
 
 MEM0 = StoreKind(
