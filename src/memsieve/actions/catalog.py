@@ -10,6 +10,11 @@ MODULES: list[str] = [
     # One module a line.
     "setup_init",
     "setup_doctor",
+    "scan",
+    "baseline",
+    "review",
+    "revoke",
+    "confirm",
 ]
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import SplitResult, urlsplit
 
 from memsieve.config.address import parse_address
@@ -60,10 +60,15 @@ def _client_mistakes(name: str, client: ClientSettings) -> Iterator[Mistake]:
             f"is above this client's `max_trust`, which is {client.max_trust}",
             "lower it, or raise `max_trust`",
         )
-    for field in ("user", "agent", "team", "role"):
-        value = getattr(client, field)
-        if value is not None and (not value or value != value.strip()):
-            yield Mistake((*path, field), "is blank, or has spaces around it", "give the id as it is stored")
+
+
+def blank_identities(clients: dict[str, dict[str, Any]]) -> Iterator[Mistake]:
+    """In clients as written: a `user:` whose value went missing must not yield a key for every user."""
+    for name, client in clients.items():
+        for field in ("user", "agent", "team", "role"):
+            if field in client and (not client[field] or client[field] != client[field].strip()):
+                hint = "give the id as it is stored, or remove the setting"
+                yield Mistake(("clients", name, field), "is blank, or has spaces around it", hint)
 
 
 def _upstream_mistakes(path: Path, upstream: UpstreamSettings, settings: Settings) -> Iterator[Mistake]:

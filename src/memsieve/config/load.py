@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from memsieve.config.checks import mistakes
+from memsieve.config.checks import blank_identities, mistakes
 from memsieve.config.secrets import key_mistakes
 from memsieve.config.settings import Settings, Tls
 from memsieve.core.documents import Document, parse_yaml, refusal, tidy
@@ -54,7 +54,7 @@ def _check(document: Document, issues: list[Issue], overrides: Mapping[str, Any]
         settings = msgspec.convert(value, Settings)
     except msgspec.ValidationError as error:
         raise refusal(ConfigError, issues or [Issue("", str(error))]) from None
-    found = list(mistakes(settings))
+    found = [*mistakes(settings), *blank_identities(value.get("clients", {}))]
     if serving:
         wrong = {mistake.path for mistake in found}
         found += [mistake for mistake in key_mistakes(settings) if mistake.path not in wrong]

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from msgspec import json
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
@@ -29,7 +30,8 @@ class BoundedProtocol(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
-        HttpToolsProtocol.data_received(self, data)
+        self._unset_keepalive_if_required()
+        self._parse(data)
         cycle = self.cycle
         has_headers = cycle is not None and cycle.scope is self.scope
         if has_headers and not cycle.more_body and not cycle.response_complete:
@@ -47,6 +49,28 @@ class BoundedProtocol(HttpToolsProtocol):
         elif not cycle.response_complete and self._received > HEADER_BYTES + 8 * self.limits.request_bytes:
             # The body itself is counted where it is read, and chunks' framing can't come to this much.
             self._refuse(431, "limit_exceeded", "the trailers are too large")
+
+    def _parse(self, data: bytes) -> None:
+        while True:
+            try:
+                return self.parser.feed_data(data)
+            except HttpParserError:
+                break
+            except HttpParserUpgrade as upgrade:
+                # Java and `curl --http2` offer an upgrade, and the parser then skips the body. Decline it
+                # by parsing the request again without the offer.
+                method = self.parser.get_method()
+                if method == b"CONNECT":
+                    break
+                start = b"%b %b HTTP/%b" % (method, self.url, self.parser.get_http_version().encode())
+                headers = [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+                data = b"\r\n".join((start, *headers, b"", data[upgrade.args[0] :]))
+                self.parser = HttpRequestParser(self)
+        return self._refuse(400, "invalid_http", "the request is not valid HTTP/1.1")
+
+    def _should_upgrade(self) -> bool:
+        """Keeps uvicorn from starting on a request that offers an upgrade."""
+        return True
 
     def _cancel_deadline(self) -> None:
         if self._deadline is not None:
@@ -76,9 +100,6 @@ class BoundedProtocol(HttpToolsProtocol):
                 % (STATUS_LINE[status], len(body), body)
             )
         self.transport.close()
-
-    def send_400_response(self, msg: str) -> None:
-        self._refuse(400, "invalid_http", "the request is not valid HTTP/1.1")
 
 
 def bounded_protocol(limits: Limits) -> type[BoundedProtocol]:
