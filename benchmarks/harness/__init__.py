@@ -1,0 +1,1 @@
+"""What the benchmarks of every HTTP upstream share: texts, processes, load and the comparison."""

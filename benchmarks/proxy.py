@@ -1,0 +1,192 @@
+"""What memsieve costs, beside the baseline: `python -m benchmarks.proxy --help`."""
+
+import itertools
+import os
+import platform
+import secrets
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import click
+import httpx
+from rich.console import Console
+
+from benchmarks.baseline import STREAM as BASELINE_STREAM
+from benchmarks.harness.compare import Comparison, Target, compare, tables
+from benchmarks.harness.load import BenchmarkError, posts
+from benchmarks.harness.processes import Process, asgi_server
+from benchmarks.harness.texts import FRESH
+from benchmarks.scenarios import QUERY, SCENARIOS, Scenario
+from tests.support.serve import serve
+from tests.support.services import RedisServer
+
+HEADLINE, MOST_LATENCY, MOST_CPU = "search/attested", 0.5, 0.25
+LEDGER = "memsieve:{default}:ledger"
+KEY = secrets.token_hex(24)
+TRUSTED = {"source_trust": "trusted", "lifecycle_hint": "current"}
+
+
+@dataclass
+class Stage:
+    redis: RedisServer
+    upstream: Process
+    baseline: Process
+    memsieve: Process
+
+    def entries(self, stream: str) -> int:
+        with self.redis.client() as client:
+            if not client.exists(stream):
+                return 0
+            # Only the count is wanted, and entries of 1,000 rows would soon fill the machine's memory.
+            client.xtrim(stream, maxlen=0, approximate=False)
+            return client.xinfo_stream(stream)["entries-added"]
+
+    def target(self, name: str, path: str, bodies: list, scheme: str, check) -> Target:
+        server, stream = {
+            "direct": (self.upstream, None),
+            "baseline": (self.baseline, BASELINE_STREAM),
+            "memsieve": (self.memsieve, LEDGER),
+        }[name]
+        requests = posts(server.url + path, bodies, {"Authorization": f"{scheme} {KEY}"})
+        return Target(
+            name, server.url, server.pid, requests, check, stream and (lambda: self.entries(stream))
+        )
+
+
+@contextmanager
+def staged() -> Iterator[Stage]:
+    with ExitStack() as stack:
+        enter = stack.enter_context
+        redis = enter(RedisServer())
+        upstream = enter(asgi_server("benchmarks.canned_mem0:app", lifespan="off"))
+        baseline = enter(
+            asgi_server("benchmarks.baseline:app", UPSTREAM_URL=upstream.url, REDIS_URL=redis.url)
+        )
+        config = {
+            "redis_url": redis.url,
+            "clients": {"app": {"key_env": "APP_KEY", "max_trust": "trusted", "default_labels": TRUSTED}},
+            "upstreams": {"memories": {"kind": "mem0", "url": upstream.url, "api_key_env": "STORE_KEY"}},
+        }
+        server = enter(
+            serve(enter(tempfile.TemporaryDirectory()), config, {"APP_KEY": KEY, "STORE_KEY": "k"})
+        )
+        yield Stage(redis, upstream, baseline, Process(server.url, server.pid))
+
+
+def search_targets(stage: Stage, scenario: Scenario) -> tuple[Target | None, Target, Target]:
+    memories, path = scenario.memories(), "/v3/memories/search/"
+    _store(f"{stage.memsieve.url}/proxy/memories" if scenario.trusted else stage.upstream.url, memories)
+    bodies = [{"query": QUERY, "filters": {"user_id": user}, "top_k": scenario.top_k} for user in memories]
+
+    def whole(reply: dict) -> bool:
+        return len(reply["results"]) == scenario.top_k
+
+    def filtered(reply: dict) -> bool:
+        return len(reply["results"]) == scenario.unexpired(scenario.top_k)
+
+    def governed(reply: dict) -> bool:
+        rows = reply["results"]
+        return len(rows) == min(scenario.top_k, scenario.unexpired(scenario.stored)) and all(
+            "expires_at" not in row["metadata"] and row["memory"].startswith("[") != scenario.trusted
+            for row in rows
+        )
+
+    return (
+        stage.target("direct", path, bodies, "Token", whole),
+        stage.target("baseline", path, bodies, "Token", filtered),
+        stage.target("memsieve", f"/proxy/memories{path}", bodies, "Token", governed),
+    )
+
+
+def govern_targets(stage: Stage, scenario: Scenario) -> tuple[Target | None, Target, Target]:
+    labels = (
+        {"authority": {"source_trust": "trusted"}, "lifecycle_hint": "current"} if scenario.trusted else {}
+    )
+
+    def candidate(text: str, metadata: dict) -> dict:
+        name = (FRESH if scenario.fresh else "") + str(uuid.uuid4())
+        return {"external_memory_id": name, "source_backend": "mem0", "text": text, "metadata": metadata}
+
+    bodies = [
+        {"query_text": QUERY, "candidates": [candidate(*memory) | labels for memory in memories]}
+        for memories in scenario.memories().values()
+    ]
+    path, kept = "/v1/memory/govern", scenario.unexpired(scenario.stored)
+
+    def filtered(reply: dict) -> bool:
+        return len(reply["agent_context"]["use_now_memory_ids"]) == kept
+
+    def governed(reply: dict) -> bool:
+        counts = reply["memory_firewall"]
+        admitted = counts["direct_use_count" if scenario.trusted else "inspect_count"]
+        return (admitted, counts["blocked_count"]) == (kept, scenario.stored - kept)
+
+    return (
+        None,
+        stage.target("baseline", path, bodies, "Bearer", filtered),
+        stage.target("memsieve", path, bodies, "Bearer", governed),
+    )
+
+
+def _store(url: str, memories: dict[str, list[tuple[str, dict]]]) -> None:
+    with httpx.Client(base_url=url, headers={"Authorization": f"Token {KEY}"}, timeout=60) as client:
+        for user, rows in memories.items():
+            for metadata, alike in itertools.groupby(rows, lambda row: row[1]):
+                messages = [{"role": "user", "content": text} for text, _ in alike]
+                body = {"messages": messages, "user_id": user, "metadata": metadata, "infer": False}
+                if (reply := client.post("/v3/memories/add/", json=body)).is_error:
+                    raise BenchmarkError(f"a write was answered {reply.status_code}: {reply.text[:300]}")
+
+
+JOBS = {f"search/{scenario.name}": (search_targets, scenario) for scenario in SCENARIOS} | {
+    f"govern/{scenario.name}": (govern_targets, scenario)
+    for scenario in SCENARIOS
+    if scenario.stored == scenario.top_k
+}
+
+
+def measure(names: list[str], seconds: float) -> dict[str, Comparison]:
+    results = {}
+    with staged() as stage:
+        for name in names:
+            click.echo(f"measuring {name}", err=True)
+            make_targets, scenario = JOBS[name]
+            results[name] = compare(*make_targets(stage, scenario), stage.redis.process.pid, seconds)
+    return results
+
+
+@click.command(epilog=f"Scenarios: {', '.join(JOBS)}.")
+@click.option("--only", multiple=True, metavar="TEXT", help="Run the scenarios whose name has this in it.")
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0.01, 60),
+    default=2.0,
+    show_default=True,
+    help="For each server, at one connection and again under load.",
+)
+@click.option("--check", is_flag=True, help=f"Exit with 1 unless {HEADLINE} meets its goals.")
+def main(only: tuple[str, ...], seconds: float, check: bool) -> None:
+    """Measure a direct call, the baseline and `memsieve serve` in one interleaved run, on loopback."""
+    names = [name for name in JOBS if not only or any(part in name for part in only)]
+    if not names or (check and HEADLINE not in names):
+        raise click.UsageError(f"--only leaves out {HEADLINE if names else 'every scenario'}")
+    try:
+        results = measure(names, seconds)
+    except BenchmarkError as error:
+        raise click.ClickException(str(error)) from None
+    console = Console(highlight=False)
+    console.print(f"\nPython {platform.python_version()}, {os.cpu_count()} cores, {platform.machine()}\n")
+    console.print(*tables(results))
+    if headline := results.get(HEADLINE):
+        met = headline.latency_ratio <= MOST_LATENCY and headline.cpu_ratio <= MOST_CPU
+        goals = f"at most {MOST_LATENCY} of the baseline's latency and {MOST_CPU} of its CPU"
+        console.print(f"{HEADLINE}, {goals}: {'met' if met else 'MISSED'}")
+        if check and not met:
+            raise SystemExit(1)
+
+
+if __name__ == "__main__":
+    main()
