@@ -100,6 +100,8 @@ def test_a_misspelt_setting_is_not_reported_as_missing_too(load):
         ("listen: localhost", 1, "HOST:PORT"),
         ("listen: localhost:70000", 1, "HOST:PORT"),
         ("redis_url: 127.0.0.1:6379", 1, "not a Redis URL"),
+        ("redis_sentinel: {master: m}", 1, "required by the other Redis settings"),
+        ("redis_url: redis://h\nredis_password_env: hunter2!", 2, "name of an environment variable"),
         ("data_dir: ''", 1, "not a path"),
         ("- listen", 1, "expected an object"),
         (UPSTREAM.replace("http://", ""), 4, "not an http or https URL"),

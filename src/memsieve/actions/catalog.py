@@ -8,6 +8,9 @@ from memsieve.actions.registry import AnyAction
 MODULES: list[str] = [
     "govern",
     # One module a line.
+    "ledger_questions",
+    "ledger_proofs",
+    "ledger_transfer",
     "setup_init",
     "setup_doctor",
     "scan",

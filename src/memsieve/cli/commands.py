@@ -33,15 +33,16 @@ def config_option() -> click.Option:
 
 class ActionCommand(click.Command):
     def __init__(self, action: AnyAction, command: Command[Any, Any]) -> None:
-        as_json = click.Option(["--json", "as_json"], is_flag=True, help="Print JSON.")
-        super().__init__(
-            command.words.split()[-1],
-            params=[*parameters(action, command), config_option(), as_json],
-            help=action.summary,
-            short_help=action.summary,
-        )
+        super().__init__(command.words.split()[-1], help=action.summary, short_help=action.summary)
         self._action = action
         self._command = command
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        # Only the command that runs pays for inspecting its input.
+        if not self.params:
+            as_json = click.Option(["--json", "as_json"], is_flag=True, help="Print JSON.")
+            self.params = [*parameters(self._action, self._command), config_option(), as_json]
+        return super().get_params(ctx)
 
     def invoke(self, ctx: click.Context) -> None:
         values = dict(ctx.params)

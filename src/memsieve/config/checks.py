@@ -37,8 +37,7 @@ def mistakes(settings: Settings) -> Iterator[Mistake]:
             "add `clients`, or listen on 127.0.0.1",
             unless="clients",
         )
-    if settings.redis_url is not None and not re.match(r"(redis[\w+-]*|unix)://", settings.redis_url):
-        yield Mistake(("redis_url",), "is not a Redis URL", "write it like redis://127.0.0.1:6379/0")
+    yield from _redis_mistakes(settings)
     for name, path in (("data_dir", settings.data_dir), ("policy", settings.policy)):
         if path is not None and (not path.strip() or "\0" in path):
             yield Mistake((name,), "is not a path", "give one, or leave the setting out")
@@ -46,6 +45,21 @@ def mistakes(settings: Settings) -> Iterator[Mistake]:
         yield from _client_mistakes(name, client)
     for name, upstream in settings.upstreams.items():
         yield from _upstream_mistakes(("upstreams", name), upstream, settings)
+
+
+def _redis_mistakes(settings: Settings) -> Iterator[Mistake]:
+    hint = "write it like redis://127.0.0.1:6379/0"
+    sentinel = settings.redis_sentinel
+    if settings.redis_url is None:
+        # Or else the embedded store would be used, unnoticed.
+        if settings.redis_password_env or settings.redis_nodes or sentinel or settings.redis_replicas:
+            yield Mistake(("redis_url",), "is required by the other Redis settings", hint, "redis_url")
+    elif not re.match(r"(redis[\w+-]*|unix)://", settings.redis_url):
+        yield Mistake(("redis_url",), "is not a Redis URL", hint)
+    if settings.redis_password_env is not None:
+        yield from _variable_mistakes(("redis_password_env",), settings.redis_password_env)
+    if sentinel and sentinel.password_env is not None:
+        yield from _variable_mistakes(("redis_sentinel", "password_env"), sentinel.password_env)
 
 
 def _client_mistakes(name: str, client: ClientSettings) -> Iterator[Mistake]:
