@@ -33,6 +33,7 @@ ITEMS_KEPT = 2000
 KEPT_SECONDS = 30 * DAY
 LONGEST_TEXT = 8000
 _LONGEST_SOURCE = 300
+_LONGEST_SWEEP_SECONDS = 900
 
 Ruling = Literal["approve", "reject", "undo"]
 
@@ -49,7 +50,7 @@ class Item(Stored, frozen=True):
     reasons: tuple[str, ...]
     retrievals: int
     last_at: float
-    owners: dict[str, str] = {}
+    owners: dict[str, str]
     source: str | None = None
     replaced_by: str | None = None
     created_at: float | None = None
@@ -142,9 +143,21 @@ class ReviewQueue:
         rows = await self._drop_settled(tenant, [_stand_in(item) for item in await self._ranked(tenant)])
         return sorted((row.item for row in rows), key=_rank)
 
-    async def find(self, tenant: str, names: Sequence[str]) -> list[Item]:
-        found = [_stand_in(item) for item in await self._records.read(tenant, _ITEMS, names) if item]
-        return [row.item for row in await self._drop_settled(tenant, found)]
+    async def decided(
+        self, tenant: str, upstreams: Sequence[str], memory_ids: Sequence[str]
+    ) -> dict[str, tuple[str, str]]:
+        """The upstream and id of each that is approved or rejected, by the name of its record."""
+        named = {
+            record_name(upstream, "", one): (upstream, one) for upstream in upstreams for one in memory_ids
+        }
+        found = zip(named, await self._records.read(tenant, MEMORIES, list(named)), strict=True)
+        return {name: named[name] for name, one in found if one and (one.approved or one.rejected)}
+
+    async def is_revoked(self, tenant: str, row: Row) -> bool:
+        """By more than a rejection, which an approval replaces."""
+        (known,) = await self._records.look_up(tenant, row.item.upstream, [row[1:]])
+        known.record = replace(known.record, rejected=None)
+        return _facts_now(tenant, row, known, time.time()).revoked
 
     async def note_shown(self, tenant: str, items: Iterable[Item]) -> None:
         now = time.time()
@@ -194,18 +207,22 @@ class ReviewQueue:
         return still_open
 
     async def _open(self, tenant: str, rows: Sequence[Row]) -> list[Row]:
-        caller, now, still_open = Caller(Client("review", tenant), {}), time.time(), []
+        now, still_open = time.time(), []
         for upstream, group in groupby(sorted(rows, key=_upstream), _upstream):
-            some, terms = list(group), Terms(upstream)
+            some = list(group)
             known = await self._records.look_up(tenant, upstream, [row[1:] for row in some])
             pairs = zip(some, known, strict=True)
-            still_open += [row for row, one in pairs if not _is_settled(row, one, caller, terms, now)]
+            still_open += [row for row, one in pairs if not _is_settled(tenant, row, one, now)]
         return still_open
 
 
-def _is_settled(row: Row, known: Known, caller: Caller, terms: Terms, now: float) -> bool:
-    item, record = row.item, known.record
-    facts, _, _ = weigh(row.candidate, row.claims, item.binding, known, caller, terms, now)
+def _facts_now(tenant: str, row: Row, known: Known, now: float) -> MemoryFacts:
+    caller, terms = Caller(Client("review", tenant), {}), Terms(row.item.upstream)
+    return weigh(row.candidate, row.claims, row.item.binding, known, caller, terms, now)[0]
+
+
+def _is_settled(tenant: str, row: Row, known: Known, now: float) -> bool:
+    item, record, facts = row.item, known.record, _facts_now(tenant, row, known, now)
     if facts.deleted or facts.revoked or facts.expired or facts.approved or item.last_at < now - KEPT_SECONDS:
         return True
     if facts.baseline and item.reasons == ("unverified",):
@@ -214,7 +231,7 @@ def _is_settled(row: Row, known: Known, caller: Caller, terms: Terms, now: float
         return True
     # A row that is dated ahead escapes a sweep's tombstone, and not the sweep.
     return (item.changed_at or 0) > item.last_at and any(
-        sweep.at > item.last_at - terms.tombstone_seconds and sweep.covers(row.candidate)
+        sweep.at > item.last_at - _LONGEST_SWEEP_SECONDS and sweep.covers(row.candidate)
         for scope in known.scopes
         for sweep in scope.sweeps
     )

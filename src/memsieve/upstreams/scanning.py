@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from msgspec import Raw, Struct, json
 
@@ -124,7 +124,7 @@ class Scan(Generic[T]):
         self._reader = reader
         self._journal = journal
         self._user = user
-        kind = Place[type(tally)]  # type: ignore[misc]
+        kind = cast(Any, Place)[type(tally)]
         saved = journal.load()
         found: Place[T] | None = None if saved is None else json.decode(saved, type=kind)
         if found and (found.basis != reader.basis or found.saved_at < time.time() - _RESUME_SECONDS):
@@ -145,7 +145,9 @@ class Scan(Generic[T]):
         if place.more_gaps:
             gaps.append(f"and {place.more_gaps:,} more like these")
         if place.unreadable:
-            gaps.append(f"{place.unreadable:,} rows can't be understood; a reply that holds one is withheld")
+            gaps.append(
+                f"{place.unreadable:,} of its rows can't be understood, and fail any reply that holds one"
+            )
         return gaps
 
     def has_seen(self, memory_id: str, collection: str = "") -> bool:

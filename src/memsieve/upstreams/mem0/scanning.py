@@ -84,17 +84,16 @@ async def hosted(source: Source, user: str | None, cursor: bytes | None) -> Asyn
         at.fewest = page.count if at.fewest is None else min(at.fewest, page.count)
         is_last = page.next is None or start + len(rows) <= at.offset
         at.offset = start + len(rows)
-        yield Batch(rows, json.encode(at), page.count)
+        gaps = []
         if is_last:
             # An order that isn't stable can still hide rows, and the store's own count shows it.
-            missing = at.fewest - source.seen
+            missing = at.fewest - source.seen - len({name for name, _ in rows if not source.has_seen(name)})
             is_done = missing <= 0 and not adrift
             at = _HostedCursor(page_rows=at.page_rows, passes=_PASSES if is_done else at.passes + 1)
-            gaps = []
             if at.passes == _PASSES and not is_done:
                 what = f"{missing:,} of its memories" if missing > 0 else "some memories"
                 gaps.append(f"the store's pages kept shifting, and left out {what}; scan again, or by --user")
-            yield Batch((), json.encode(at), gaps=gaps)
+        yield Batch(rows, json.encode(at), page.count, gaps)
 
 
 def _filters(user: str | None) -> dict[str, Any]:
