@@ -2,19 +2,25 @@
 
 import asyncio
 import secrets
+import sqlite3
 import time
+from contextlib import closing
+from itertools import zip_longest
 
 import pytest
+import redis
 
 from memsieve.config.settings import Limits, Retention, Settings
 from memsieve.core.entries import Admission, Prompt, Retrieval
 from memsieve.core.model import MemoryFacts
 from memsieve.keys import Keys
+from memsieve.stores.base import Swap
 from memsieve.stores.open import open_store
 
 SECRET = "a secret that is only for these tests"
 KEYS = Keys(SECRET)
 TENANT = "default"
+LEDGER = "memsieve:{default}:ledger"
 
 
 def settings_for(data_dir, redis_url=None, seconds=5, retention=None, **more):
@@ -79,3 +85,39 @@ async def opened(tmp_path):
 @pytest.fixture
 async def store(opened, store_url):
     return await opened(store_url)
+
+
+async def stored_entries(store, tenant=TENANT):
+    return [stored async for page in store.pages(tenant) for stored in page]
+
+
+async def tamper(store, url, change):
+    """Rewrite the ledger as someone with the store and no secret could: `change` edits a list in place."""
+    entries = await stored_entries(store)
+    positions = [stored.position for stored in entries]
+    change(entries)
+    placed = list(zip_longest(positions[: len(entries)], entries))
+    if url:
+        with redis.Redis.from_url(url) as client, client.pipeline() as pipe:
+            pipe.delete(LEDGER)
+            for position, (_, trace_id, entry, link) in placed:
+                pipe.xadd(LEDGER, {"trace_id": trace_id, "entry": entry, "link": link}, position or "*")
+            pipe.execute()
+    else:
+        with closing(sqlite3.connect(store.path)) as db, db:
+            db.execute("DELETE FROM ledger")
+            for position, (_, trace_id, entry, link) in placed:
+                db.execute(
+                    "INSERT INTO ledger VALUES (?, ?, ?, ?, ?)", (position, TENANT, trace_id, link, entry)
+                )
+
+
+async def overwrite(store, name, value):
+    """Change one of the values that the ledger keeps about itself."""
+    [old] = await store.get(TENANT, "ledger", [name])
+    assert old is not None
+    assert await store.swap(TENANT, "ledger", [Swap(name, old, value)]) == [True]
+
+
+def kinds(report):
+    return [(finding.kind, finding.trace_id) for finding in report.findings]

@@ -8,6 +8,8 @@ from memsieve.actions.registry import AnyAction
 MODULES: list[str] = [
     "govern",
     # One module a line.
+    "policy",
+    "policy_replay",
     "ledger_questions",
     "ledger_proofs",
     "ledger_transfer",

@@ -97,7 +97,9 @@ class Tally:
         digest = link.hash.decode()
         self.marks += bytes.fromhex(digest[: 2 * MARK_BYTES])
         del self.marks[: -SPAN * MARK_BYTES]
-        self.writers[link.writer] = Head(link.seq, digest, link.ms, self.entries, trace_id.decode())
+        self.writers[link.writer] = Head(
+            link.seq, digest, link.ms, self.entries, trace_id.decode(errors="replace")
+        )
 
     def checkpoint(self, position: str, now: float) -> Checkpoint:
         ended = min(self.last_ms, now * 1000) - _ENDED_MS

@@ -85,7 +85,7 @@ class Segment:
         self.entries += 1
         self._bytes += len(stored.entry)
         position, buckets = stored.position.encode(), self._buckets
-        for code in map(crc32, terms(stored)):
+        for code in set(map(crc32, terms(stored))):
             buckets[code % BUCKETS] += b"%d %b\n" % (code, position)
 
     @property

@@ -21,7 +21,12 @@ async def open_store(settings: Settings, keys: Keys) -> Store:
         # Importing redis-py would slow every command that has no use for it.
         from memsieve.stores.redis import RedisStore
 
-        _refuse_unmoved(Path(settings.data_dir) / FILE_NAME)
+        if needs_moving(settings):
+            raise ConfigError(
+                f"`redis_url` is set, but {Path(settings.data_dir) / FILE_NAME} holds records and ledger "
+                "entries that are not in Redis yet; move them with `memsieve ledger migrate`",
+                code="migration_needed",
+            )
         store = RedisStore(settings, keys)
     else:
         store = SqliteStore(settings, keys)
@@ -35,14 +40,9 @@ async def open_store(settings: Settings, keys: Keys) -> Store:
     return store
 
 
-def _refuse_unmoved(path: Path) -> None:
+def needs_moving(settings: Settings) -> bool:
+    path = Path(settings.data_dir) / FILE_NAME
     try:
-        unmoved = holds_data(path)
-    except sqlite3.Error as error:
+        return holds_data(path)
+    except (sqlite3.Error, OSError) as error:
         raise ConfigError(f"can't tell whether {path} holds records that Redis lacks: {error}") from None
-    if unmoved:
-        raise ConfigError(
-            f"`redis_url` is set, but {path} holds records and ledger entries that are not in Redis yet; "
-            "move them with `memsieve ledger migrate`",
-            code="migration_needed",
-        )

@@ -79,7 +79,7 @@ class Keeper:
         await self._store.expire(tenant)
         book = await self._open(tenant)
         state, now = book.state, time.time()
-        if state.keeper != self._name and abs(now - state.kept_at) < _LEASE_SECONDS:
+        if state.keeper not in ("", self._name) and abs(now - state.kept_at) < _LEASE_SECONDS:
             self._segments.pop(tenant, None)
             return
         state.keeper, state.kept_at = self._name, now

@@ -1,0 +1,129 @@
+import asyncio
+import time
+from types import SimpleNamespace
+
+import redis
+
+from memsieve.core.chain import PAUSE_MS
+from memsieve.ledger.verify import verify
+from memsieve.stores import rows
+from memsieve.stores.index import BUCKETS
+from tests.support.ledgers import (
+    TENANT,
+    fill,
+    kinds,
+    prompt_for,
+    retrieval,
+    stored_entries,
+    tamper,
+    trace_ids,
+)
+
+DAY = 24 * 3600
+
+
+async def test_the_ledger_and_its_index_stay_within_the_count(opened, store_url):
+    store = await opened(store_url, retention={"ledger_entries": 1500})
+    for _ in range(4):
+        ids = await fill(store, 1700)
+        await store.keeper.tend()
+        assert await trace_ids(store) == ids[-1500:]
+        assert await store.count(TENANT, "ledger") <= 1 + 2 * (BUCKETS + 1)
+        assert (await verify(store, TENANT)).ok
+    await tamper(store, store_url, lambda entries: entries.pop(0))
+    assert kinds(await verify(store, TENANT)) == [("removed", ids[-1499])]
+
+
+async def test_old_entries_go_and_the_chain_goes_on(opened, store_url):
+    store = await opened(store_url, retention={"ledger_days": 0.01})
+    await fill(store, 5, at=time.time() - 1000)
+    saved = (await store.keeper.checkpoint(TENANT)).head
+    await store.keeper.tend()
+    assert await store.length(TENANT) == 0
+    assert (await verify(store, TENANT, saved)).ok
+    await fill(store, 5, at=time.time() - 900)
+    young = await fill(store, 3)
+    await store.keeper.tend()
+    assert await trace_ids(store) == young
+    report = await verify(store, TENANT, saved)
+    assert (report.ok, report.trimmed, len(report.notes)) == (True, 10, 1)
+
+
+async def test_forged_entries_cannot_make_retention_drop_real_ones(opened, store_url):
+    store = await opened(store_url, retention={"ledger_entries": 10})
+    ids = await fill(store, 10)
+    await tamper(
+        store, store_url, lambda entries: entries.extend([entries[0]._replace(link=b"x"), entries[1]] * 600)
+    )
+    await store.keeper.tend()
+    assert (await trace_ids(store))[:10] == ids
+
+
+async def test_retention_hides_no_early_removal_and_damage_ages_out(opened, store_url):
+    store = await opened(store_url, retention={"ledger_entries": 10})
+    ids = await fill(store, 11)
+    await tamper(store, store_url, lambda entries: entries.__delitem__(slice(5)))
+    await store.keeper.tend()
+    assert kinds(await verify(store, TENANT)) == [("removed", ids[5])]
+    await fill(store, 1100)
+    await store.keeper.tend()
+    assert (await verify(store, TENANT)).ok
+
+
+async def test_the_list_of_writers_is_bounded(store):
+    start = time.time() - 20 * DAY
+    for number in range(300):
+        await store.append(TENANT, retrieval("m", at=start + number * (PAUSE_MS / 1000 + 1)))
+    head = (await store.keeper.checkpoint(TENANT)).head
+    assert (head.entries, len(head.writers)) == (300, 256)
+    assert (await verify(store, TENANT, head)).ok
+
+
+async def test_many_keepers_at_once_agree(opened, store_url):
+    stores = [await opened(store_url, retention={"ledger_entries": 2000}) for _ in range(3)]
+    for _ in range(3):
+        await asyncio.gather(
+            *(fill(store, 500) for store in stores),
+            *(store.keeper.tend() for store in stores),
+            *(store.keeper.checkpoint(TENANT) for store in stores),
+        )
+    head = (await stores[0].keeper.checkpoint(TENANT)).head
+    assert head.entries == 4500
+    assert (await verify(stores[1], TENANT, head)).ok
+
+
+async def test_prompts_are_bounded_by_count(opened, store_url):
+    store = await opened(store_url, retention={"prompt_entries": 3})
+    entries = [retrieval("m") for _ in range(700)]
+    await asyncio.gather(*(store.append(TENANT, entry, prompt_for(entry)) for entry in entries))
+    await store.keeper.tend()
+    kept = [await store.prompt(TENANT, stored) is not None for stored in await stored_entries(store)]
+    assert kept == [False] * 697 + [True] * 3
+
+
+async def test_an_idle_store_erases_its_prompts(opened, store_url, tmp_path):
+    def on_disk():
+        return any(b"private words" in path.read_bytes() for path in tmp_path.iterdir())
+
+    store = await opened(store_url, retention={"prompt_seconds": 0.01})
+    for size in (1, 10, 1000):
+        await store.append(TENANT, entry := retrieval("m"), prompt_for(entry, "private words" * size))
+    assert store_url or on_disk()
+    await asyncio.sleep(0.05)
+    await store.keeper.tend()
+    assert [await store.prompt(TENANT, stored) for stored in await stored_entries(store)] == [None] * 3
+    assert not on_disk()
+
+
+async def test_notes_are_dropped(store, store_url, monkeypatch):
+    await store.append(TENANT, retrieval(), notes={"n": b"1"})
+    table = f"notes.{rows.note_period()}"
+    await store.keeper.tend()
+    assert await store.count(TENANT, table) == 1
+    if store_url:
+        with redis.Redis.from_url(store_url) as client:
+            assert 30 * DAY - 60 < client.ttl(f"memsieve:{{default}}:table:{table}") <= 40 * DAY
+    else:
+        monkeypatch.setattr(rows, "time", SimpleNamespace(time=lambda: time.time() + 40 * DAY))
+        await store.keeper.tend()
+        assert await store.count(TENANT, table) == 0
