@@ -38,11 +38,7 @@ class Stage:
 
     def entries(self, stream: str) -> int:
         with self.redis.client() as client:
-            if not client.exists(stream):
-                return 0
-            # Only the count is wanted, and entries of 1,000 rows would soon fill the machine's memory.
-            client.xtrim(stream, maxlen=0, approximate=False)
-            return client.xinfo_stream(stream)["entries-added"]
+            return client.xinfo_stream(stream)["entries-added"] if client.exists(stream) else 0
 
     def target(self, name: str, path: str, bodies: list, scheme: str, check) -> Target:
         server, stream = {
@@ -150,10 +146,11 @@ JOBS = {f"search/{scenario.name}": (search_targets, scenario) for scenario in SC
 
 def measure(names: list[str], seconds: float) -> dict[str, Comparison]:
     results = {}
-    with staged() as stage:
-        for name in names:
-            click.echo(f"measuring {name}", err=True)
-            make_targets, scenario = JOBS[name]
+    for name in names:
+        click.echo(f"measuring {name}", err=True)
+        make_targets, scenario = JOBS[name]
+        # New servers, so that no scenario pays for the upkeep of another's ledger.
+        with staged() as stage:
             results[name] = compare(*make_targets(stage, scenario), stage.redis.process.pid, seconds)
     return results
 
@@ -182,7 +179,7 @@ def main(only: tuple[str, ...], seconds: float, check: bool) -> None:
     console.print(*tables(results))
     if headline := results.get(HEADLINE):
         met = headline.latency_ratio <= MOST_LATENCY and headline.cpu_ratio <= MOST_CPU
-        goals = f"at most {MOST_LATENCY} of the baseline's latency and {MOST_CPU} of its CPU"
+        goals = f"latency ratio at most {MOST_LATENCY}, CPU ratio at most {MOST_CPU}"
         console.print(f"{HEADLINE}, {goals}: {'met' if met else 'MISSED'}")
         if check and not met:
             raise SystemExit(1)

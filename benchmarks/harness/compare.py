@@ -95,11 +95,14 @@ def compare(direct: Target | None, baseline: Target, memsieve: Target, redis_pid
     # The pools of connections grow now, and not while they are measured.
     for target in proxies:
         target.turn(CONNECTIONS, 0)
+    # A server's CPU is read across all the turns, so that work it puts off until later counts too.
+    started = {target.name: cpu_seconds(target.pid) for target in proxies}
     for target, length in _turns(proxies, seconds, LOAD_TURN_SECONDS):
-        tally, own, redis = tallies[target.name], cpu_seconds(target.pid), cpu_seconds(redis_pid)
+        tally, redis = tallies[target.name], cpu_seconds(redis_pid)
         tally.replies += len(target.turn(CONNECTIONS, length).latencies)
-        tally.cpu += cpu_seconds(target.pid) - own
         tally.redis_cpu += cpu_seconds(redis_pid) - redis
+    for target in proxies:
+        tallies[target.name].cpu = cpu_seconds(target.pid) - started[target.name]
     floor = statistics.median(tallies[direct.name].latencies) * 1e6 if direct else 0
     return Comparison(floor, *(tallies[target.name].cost(floor) for target in proxies))
 
