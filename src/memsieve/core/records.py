@@ -29,6 +29,13 @@ class Provenance(Stored, frozen=True):
     source: str | None = None
 
 
+class Sighting(Stored, frozen=True):
+    """The last delivery of a text."""
+
+    memory_id: str
+    provenance: Provenance
+
+
 class Record(Stored, frozen=True):
     """Of one memory. `attested`, `approved` and `baseline` are bindings: they hold for one text and owner."""
 

@@ -105,7 +105,7 @@ class Attestations:
             if draft.had_marker:
                 provenance = quoting(provenance)
             if original is not None:
-                provenance = copied(provenance, original, now)
+                provenance = copied(provenance, original.provenance, now)
             digest = self._keys.digest(draft.candidate.text)
             supplied[digest] = blended(supplied[digest], provenance) if digest in supplied else provenance
         write = Write(
@@ -136,8 +136,9 @@ class Attestations:
         changes: dict[str, Callable[[Record | None], Record]] = {}
         for row, digest in zip(rows, digests, strict=True):
             provenance = write.supplied.get(digest, write.derived)
-            if (original := originals.get(row.text)) is not None:
-                provenance = copied(provenance, original, write.started_at)
+            # A row may be retrieved before its write is attested, and is no copy of itself.
+            if (original := originals.get(row.text)) is not None and original.memory_id != row.memory_id:
+                provenance = copied(provenance, original.provenance, write.started_at)
             name = record_name(write.upstream, write.collection, row.memory_id)
             changes[name] = partial(_attest, write, row, binding_of(digest, row.owner), provenance)
         await self._records.update(tenant, MEMORIES, changes)

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from memsieve.core.model import Judgement
 from memsieve.core.provenance import as_delivered
-from memsieve.core.records import Provenance
+from memsieve.core.records import Sighting
 from memsieve.keys import Keys
 from memsieve.stores.base import Store
 from memsieve.trust.records import Records, Table
 
-_NOTES = Table("notes", Provenance)
+_NOTES = Table("notes", Sighting)
 _NOTED_KEPT = 50_000
 # Another worker may have replaced a note, and notes expire, so each is written again now and then.
 _RENEW_SECONDS = 600
@@ -41,7 +41,9 @@ class Sightings:
             if self._noted.get(key) != state:
                 noted[key] = state
                 name = self._name(facts.user_id, facts.text)
-                notes[name] = self._records.seal(tenant, _NOTES, name, as_delivered(judgement))
+                notes[name] = self._records.seal(
+                    tenant, _NOTES, name, Sighting(facts.id, as_delivered(judgement))
+                )
         return notes, noted
 
     def stored(self, noted: Noted) -> None:
@@ -49,7 +51,7 @@ class Sightings:
 
     async def originals(
         self, tenant: str, user_id: str | None, texts: Sequence[str]
-    ) -> list[Provenance | None]:
+    ) -> list[Sighting | None]:
         """For each text, how it was last delivered as this user's memory, or else as nobody's."""
         names = [self._name(owner, text) for text in texts for owner in (user_id, None)]
         values = await self._store.get_notes(tenant, names) if names else []

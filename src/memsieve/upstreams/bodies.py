@@ -3,13 +3,18 @@
 from typing import Any
 from urllib.parse import parse_qsl
 
+import msgspec
+
 from memsieve.core import jsonio
 from memsieve.core.errors import CallerError
 from memsieve.upstreams.routes import Asked
 
 
 def json_object(asked: Asked) -> dict[str, Any]:
-    body = jsonio.decode(asked.request.body or b"{}", jsonio.ANY, asked.limits.nesting)
+    try:
+        body = jsonio.decode(asked.request.body or b"{}", jsonio.ANY, asked.limits.nesting)
+    except msgspec.ValidationError:
+        raise CallerError("the JSON holds a number that is out of range", code="invalid_json") from None
     if not isinstance(body, dict):
         raise CallerError("the body must be a JSON object")
     return body

@@ -69,14 +69,8 @@ class Connection:
                         )
                 kept = [(name, value) for name in _KEPT_HEADERS if (value := response.get_header(name))]
                 return Reply(status, bytes(body), kept)
-        except (exceptions.ConnectError, exceptions.ConnectTimeoutError) as error:
-            raise UnreachableError(f"upstream {self._name!r} can't be reached: {_cause(error)}") from None
-        except exceptions.RequestTimeoutError:
-            setting = "upstream_write_seconds" if writes else "upstream_seconds"
-            seconds = getattr(self._limits, setting)
-            raise self._error(f"didn't answer in {seconds:g} s (`limits.{setting}`)", 504) from None
         except exceptions.RequestError as error:
-            raise self._error(f"broke off its reply: {_cause(error)}") from None
+            raise self._explain(error, writes) from None
         except ValueError:
             raise CallerError("the request's address or one of its headers can't be sent on") from None
 
@@ -86,8 +80,15 @@ class Connection:
     def _error(self, what: str, status: int | None = None) -> UpstreamError:
         return UpstreamError(f"upstream {self._name!r} {what}", status=status)
 
-
-def _cause(error: exceptions.RequestError) -> str:
-    # The innermost cause is the telling one, and unlike the outer ones it has no URL with a query in it.
-    causes = error.details["causes"]
-    return causes[-1]["message"] if causes else type(error).__name__
+    def _explain(self, error: exceptions.RequestError, writes: bool) -> UpstreamError:
+        # The innermost cause is the telling one, and unlike the outer ones it has no URL with a query in it.
+        causes = [cause["message"] for cause in error.details["causes"] or ()] or [type(error).__name__]
+        # pyreqwest's `ConnectError` also covers a request that was sent and never answered.
+        if "client error (Connect)" in causes:
+            return UnreachableError(f"upstream {self._name!r} can't be reached: {causes[-1]}")
+        if isinstance(error, exceptions.RequestTimeoutError):
+            setting = "upstream_write_seconds" if writes else "upstream_seconds"
+            return self._error(
+                f"didn't answer in {getattr(self._limits, setting):g} s (`limits.{setting}`)", 504
+            )
+        return self._error(f"broke off its reply: {causes[-1]}")

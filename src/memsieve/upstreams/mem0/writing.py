@@ -25,6 +25,11 @@ def addition(*, hosted: bool) -> Callable[[Asked], Offers]:
         body = json_object(asked)
         owners, metadata = _owners(body, hosted), _clean_metadata(body)
         columns = owners | _dates(body)
+        # The hosted API files a memory under one of the entities named. An owner in metadata is none to Mem0.
+        one_owner = metadata.keys().isdisjoint(SCOPE_COLUMNS) and not (
+            hosted and len(owners.keys() - {"run_id"}) > 1
+        )
+        metadata = {key: value for key, value in metadata.items() if key not in SCOPE_COLUMNS}
         messages = body.get("messages")
         if isinstance(messages, str):
             messages = body["messages"] = [{"role": "user", "content": messages}]
@@ -39,10 +44,6 @@ def addition(*, hosted: bool) -> Callable[[Asked], Offers]:
             text, had_marker = _clean_content(message, "content")
             candidate = Candidate("", text, metadata, {**columns, "role": message.get("role")})
             offers.append(Offer(candidate, had_marker=had_marker))
-        # The hosted API files a memory under one of the entities named, and both ignore owners in metadata.
-        one_owner = metadata.keys().isdisjoint(SCOPE_COLUMNS) and not (
-            hosted and len(owners.keys() - {"run_id"}) > 1
-        )
         return Offers(
             replace(asked.request, body=msgspec.json.encode(body)), offers, one_owner, deferred=hosted
         )

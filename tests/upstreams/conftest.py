@@ -1,0 +1,24 @@
+import pytest
+
+from tests.support.proxied import STORE_KEY, Proxied, configuration
+from tests.support.serve import serve
+from tests.support.services import RedisServer
+
+
+@pytest.fixture(scope="session")
+def shared_proxy(mem0_server, tmp_path_factory):
+    with RedisServer() as redis, redis.client() as client:
+        with serve(tmp_path_factory.mktemp("proxy"), *configuration(mem0_server.url, redis.url)) as server:
+            yield Proxied(server, mem0_server, client)
+        assert "Traceback" not in server.log
+
+
+@pytest.fixture
+def proxy(shared_proxy, mem0):
+    mem0.api_key = STORE_KEY
+    return shared_proxy
+
+
+@pytest.fixture
+def user(request):
+    return "".join(filter(str.isalnum, request.node.name))
