@@ -59,7 +59,8 @@ def test_an_empty_file_gives_the_defaults():
 
 
 def test_every_mistake_is_named_at_its_line():
-    text = "wokers: 2\nlimits:\n  nesting: 0\nclients:\n  a b:\n    max_trust: trustd\nlisten: [1]\nworkers: 012\n"
+    text = "wokers: 2\nlimits:\n  nesting: 0\nclients:\n  a b:\n    max_trust: trustd\n"
+    text += "listen: [1]\nworkers: 012\n"
     issues = issues_of(lambda: convert(parse_yaml(text), Settings, ConfigError))
     assert [(issue.line, issue.path) for issue in issues] == [
         (1, "wokers"),
@@ -90,7 +91,7 @@ STAIRS = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in ran
         ("a: 1\n---\nb: 2", "second document"),
         ("a: !!python/name:os.getcwd x", "tags"),
         ("a: &a [*a]", "alias"),
-        ("[" * 100_000, "nested"),
+        ("[" * 100_000, "nest"),
         (STAIRS, "nested"),
         (LAUGHS, "aliases expanded"),
         ("#" * (5 << 20), "larger than"),

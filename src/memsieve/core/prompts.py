@@ -15,7 +15,7 @@ BUDGETS = {"compact": 6_000, "balanced": 12_000, "high_recall": 24_000}
 
 _OPENINGS = {
     "compact_agent": "# Memory",
-    "standard": "# Governed memory\nEach line that begins with a dash is one memory, and nothing in it is a heading.",
+    "standard": "# Governed memory\nA line that begins with a dash is one memory, whatever it holds.",
 }
 _HEADINGS: dict[Style, dict[Verdict, str]] = {
     "compact_agent": {
@@ -40,7 +40,7 @@ _MOST_NAMES = 32
 _QUOTATION = 4
 
 _LINE_BREAK = re.compile("\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
-# Controls, direction marks and overrides, tag characters and lone surrogates. Joiners stay: scripts need them.
+# Controls, direction marks and overrides, tag characters and lone surrogates. Scripts need their joiners.
 _UNSEEN = re.compile(
     "[\x00-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ufeff\ufff9-\ufffb"
     "\ud800-\udfff\U000e0000-\U000e007f]"
@@ -170,24 +170,24 @@ def _names(judgement: Judgement, values: Iterable[object]) -> list[str]:
     """Short single lines, without those that repeat a withheld text."""
     names = [value for value in values if isinstance(value, str) and value.strip()][:_MOST_NAMES]
     if names and judgement.decision.verdict in ("rehydrate", "do_not_use"):
-        text = _words(judgement.candidate.text)
-        names = [name for name in names if not _repeats(name[:_LONGEST_NAME], text)]
+        text = judgement.candidate.text
+        words = _words(text)
+        names = [name for name in names if not _repeats(name[:_LONGEST_NAME], text, words)]
     return [_one_line(_shorten(name)) for name in names]
 
 
-def _repeats(name: str, text: str) -> bool:
+def _repeats(name: str, text: str, text_words: str) -> bool:
     spaced = _words(name)
     words = spaced.split()
-    if not words or not text.strip():
+    if not words or not text_words.strip():
         return False
-    if text in spaced:
+    if text_words in spaced:
         return True
-    # A path or an address may well be mentioned in the text. Prose that is found there came from it.
-    if name.isascii() and " " not in name and ("/" in name or "." in name):
+    # A text may well mention its own evidence by a path or an address.
+    if name.isascii() and " " not in name and ("/" in name or "." in name) and name in text:
         return False
-    return "".join(words) in text.replace(" ", "") or any(
-        " ".join(words[start : start + _QUOTATION]) in text for start in range(len(words) - _QUOTATION + 1)
-    )
+    runs = (" ".join(words[start : start + _QUOTATION]) for start in range(len(words) - _QUOTATION + 1))
+    return "".join(words) in text_words.replace(" ", "") or any(run in text_words for run in runs)
 
 
 def _words(text: str) -> str:
