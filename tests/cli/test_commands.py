@@ -133,7 +133,9 @@ def test_every_action_is_distinct_and_has_help():
     for names in (words, [each.name for each in actions], [each.route for each in actions if each.route]):
         assert len(names) == len(set(names))
     for command in words:
-        assert "--json" in CliRunner().invoke(build_cli(all_actions), [*command.split(), "--help"]).stdout
+        shown = CliRunner().invoke(build_cli(all_actions), [*command.split(), "--help"]).stdout
+        assert "--json" in shown
+        assert "--tenant-id" not in shown
 
 
 def test_start_up_imports_no_server_or_store(tmp_path):

@@ -49,9 +49,10 @@ def parameters(action: AnyAction, command: Command[Any, Any]) -> Iterator[click.
             metavar=(metavar if fields[name].required else f"[{metavar}]") if name in files else None,
         )
     taken = {*command.arguments, "tenant_id", "confirm", *(file.name_field for file in command.files)}
-    others = () if command.read_input else [name for name in fields if name not in taken]
-    for name in others if command.options is None else command.options:
-        yield _option(fields[name], name in files, fields[name].required and not command.read_input)
+    default = () if command.read_input else fields
+    for name in default if command.options is None else command.options:
+        if name not in taken:
+            yield _option(fields[name], name in files, fields[name].required and not command.read_input)
     if "tenant_id" in fields:
         yield click.Option(["--tenant", "tenant_id"], metavar="NAME", help="The tenant to act on.")
     if action.confirmation:
