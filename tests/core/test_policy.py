@@ -111,6 +111,11 @@ def test_a_mistyped_condition_is_refused(condition, hint):
     assert hint in describe(issue)
 
 
+def test_a_role_or_scope_is_matched_in_any_letter_case():
+    decide = compile_policy(deny("{memory.role: Assistant, memory.scope: {$in: [TEAM]}}")).bind("strict", {})
+    assert decide(MemoryFacts(role="assistant", scope="team")).verdict == "do_not_use"
+
+
 def test_one_compile_names_every_mistake():
     text = (
         "rules:\n- id: a\n  if: {memory.nope: 1}\n  then: {verdict: deny}\n  stat: x\n  id: b\n- 7\n- id: a\n"

@@ -41,6 +41,8 @@ _CONTEXT_NAMES = {
 }  # fmt: skip
 _CONTEXT_GROUPS = {name.partition(".")[0] for name in _CONTEXT_NAMES if "." in name}
 _CONTEXT_ROOTS = {name.partition(".")[0] for name in _CONTEXT_NAMES} | {"version", "tags", "input"}
+# These facts are always in lower case, however the store spelled them.
+_LOWER_CASE = {("memory", "role"), ("memory", "scope")}
 _NOTHING = AnyOf(())
 
 
@@ -171,7 +173,7 @@ class ConditionReader:
         if isinstance(kind, types.BoolType):
             return (self._flag(operand, path),)
         if isinstance(kind, types.StrType):
-            return (spelling,)
+            return (spelling.lower() if field in _LOWER_CASE else spelling,)
         if isinstance(kind, types.LiteralType):
             if fold(spelling) not in kind.values:
                 self._refuse(path, "unknown value", suggest(spelling, map(str, kind.values)))
