@@ -17,7 +17,7 @@ from memsieve.stores import rows
 from memsieve.stores.base import Store, Swap
 from memsieve.stores.batching import Batcher
 from memsieve.stores.redis_advice import advise
-from memsieve.stores.redis_router import Command, Router
+from memsieve.stores.redis_router import Command, Node, Router
 from memsieve.stores.redis_scripts import optional
 from memsieve.stores.state import TABLE
 
@@ -50,7 +50,7 @@ def _notes_key(tenant: str, period: int) -> str:
 class RedisStore(Store):
     def __init__(self, settings: Settings, keys: Keys) -> None:
         super().__init__(settings, keys)
-        self._router = Router(settings)
+        self._router = Router(settings, self._admit)
         self._replicas = settings.redis_replicas
         self._seconds = settings.limits.store_seconds
         self._late = f"Redis did not answer within {self._seconds:g} s"
@@ -58,32 +58,26 @@ class RedisStore(Store):
         self._appends: dict[str, Batcher[rows.Append, None]] = {}
         self._gets: dict[tuple[str, str], Batcher[list[bytes], list[bytes | None]]] = {}
         self._closed = False
-        # Each of these holds for the router's epoch that stands with it.
-        self._chains: dict[str, tuple[int, Chain]] = {}
-        self._enrolled: dict[str, int] = {}
-        self._stamped = -1
+        self._chains: dict[str, tuple[Node, Chain]] = {}
+        self._enrolled: set[str] = set()
         self._next_review: dict[str, float] = {}
 
-    async def _admit(self, writing_to: str | None = None) -> None:
+    async def _admit(self, tenant: str, writes: bool) -> None:
         """The start-up checks, made again whenever this may be another Redis than before."""
-        router = self._router
-        if self._stamped != router.epoch:
-            ours = rows.make_stamp(self.keys)
-            stamp = await router.call(_SHARED, lambda: [("EVAL", scripts.STAMP, 1, _STAMP, ours)])
-            try:
-                rows.check_stamp(stamp, self.keys, "the data in Redis")
-            except ConfigError as error:
-                raise StoreError(error.message) from error
-            self._stamped = router.epoch
-        if writing_to is not None and self._enrolled.get(writing_to) != router.epoch:
-            await router.call(_SHARED, lambda: [("EVAL", scripts.ENROL, 1, _TENANTS, writing_to)])
-            self._enrolled[writing_to] = router.epoch
+        call = partial(self._router.call, _SHARED, admitting=True)
+        stamp = await call(lambda _: [("EVAL", scripts.STAMP, 1, _STAMP, rows.make_stamp(self.keys))])
+        try:
+            rows.check_stamp(stamp, self.keys, "the data in Redis")
+        except ConfigError as error:
+            raise StoreError(error.message) from error
+        if writes:
+            await call(lambda _: [("EVAL", scripts.ENROL, 1, _TENANTS, tenant)])
+            self._enrolled.add(tenant)
 
     async def _call(self, tenant: str, *command: Any, writes: bool = False) -> Any:
         try:
             async with asyncio.timeout(self._seconds), self._turns:
-                await self._admit(tenant if writes else None)
-                return await self._router.call(tenant, lambda: [command], durable=writes)
+                return await self._router.call(tenant, lambda _: [command], writes=writes)
         except TimeoutError:
             raise StoreError(self._late) from None
 
@@ -107,14 +101,14 @@ class RedisStore(Store):
     async def _write(self, tenant: str, appends: list[rows.Append]) -> list[None]:
         router, ledger, prompts = self._router, ledger_key(tenant), prompts_key(tenant)
         kept = self.retention.prompt_entries
-        attempts: list[tuple[int, Chain]] = []
+        attempts: list[tuple[Node, Chain]] = []
 
-        def build() -> list[Command]:
+        def build(node: Node) -> list[Command]:
             # A chain goes on only from links known to be stored, and on the Redis that stored them.
-            epoch, chain = self._chains.pop(tenant, (-1, None))
-            if chain is None or epoch != router.epoch:
+            last_node, chain = self._chains.pop(tenant, (None, None))
+            if chain is None or last_node is not node:
                 chain = rows.new_chain(self.keys, tenant)
-            attempts.append((router.epoch, chain))
+            attempts.append((node, chain))
             commands: list[Command] = []
             notes: dict[bytes, bytes] = {}
             for row in appends:
@@ -144,8 +138,7 @@ class RedisStore(Store):
                 commands.append((b"HSET", key, *flatten.from_iterable(notes.items())))
             return commands
 
-        await self._admit(tenant)
-        await router.call(tenant, build, durable=True)
+        await router.call(tenant, build, writes=True)
         self._chains[tenant] = attempts[-1]
         return [None] * len(appends)
 
@@ -159,8 +152,7 @@ class RedisStore(Store):
         return await batcher.submit(rows.encode_names(names))
 
     async def _look_up(self, tenant: str, key: str, asked: list[list[bytes]]) -> list[list[bytes | None]]:
-        await self._admit()
-        values = await self._router.call(tenant, lambda: [(b"HMGET", key, *flatten.from_iterable(asked))])
+        values = await self._router.call(tenant, lambda _: [(b"HMGET", key, *flatten.from_iterable(asked))])
         end = 0
         return [values[end : (end := end + len(names))] for names in asked]
 
@@ -200,7 +192,7 @@ class RedisStore(Store):
         found = {name.decode(errors="replace") for name in await self._call(_SHARED, "SMEMBERS", _TENANTS)}
         if not found.issuperset(self._enrolled):
             # Redis was flushed under a live connection.
-            self._enrolled, self._stamped = dict.fromkeys(self._enrolled, -1), -1
+            self._router.readmit()
         return sorted(found.union(self._enrolled))
 
     async def read(self, tenant: str, after: str, through: str, count: int) -> list[Stored]:

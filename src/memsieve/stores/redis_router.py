@@ -5,7 +5,9 @@ command does. A command is sent again only if Redis said that it did not run.
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+import math
+import time
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 import hiredis
@@ -29,17 +31,24 @@ pack_command: Callable[[Command], bytes] = hiredis.pack_command
 
 _ASKING, _MULTI, _EXEC = (pack_command((name,)) for name in ("ASKING", "MULTI", "EXEC"))
 _RETRY_SECONDS = 0.02
+# In a planned failover, the old master takes writes, and loses them, until Sentinel names the new one.
+_HANDOVER_SECONDS = 5
 
 
 class Node:
+    """A Redis process for as long as its connections last. After any failure, it may be another."""
+
     def __init__(self, address: Address) -> None:
         self.address = address
         self.idle: list[AbstractConnection] = []
         self.has_replica = False
+        self.admitted: set[tuple[str, bool]] = set()
 
 
 class Router:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, admit: Callable[[str, bool], Awaitable[None]]) -> None:
+        """`admit(tag, writes)` is awaited before a node is first read, or first written, for a tag."""
+        self._admit = admit
         self._dialer = Dialer(settings)
         self._replicas = settings.redis_replicas
         self._wait_ms = max(1, int(settings.limits.store_seconds * 500))
@@ -48,10 +57,16 @@ class Router:
         # From a hash tag to the node that last served it.
         self._routes: dict[str, Node] = {}
         self._closed = False
-        # Changes whenever Redis may have restarted or failed over.
-        self.epoch = 0
+        self._replicated_until: dict[Address, float] = {}
 
-    async def call(self, tag: str, build: Callable[[], Sequence[Command]], *, durable: bool = False) -> Any:
+    async def call(
+        self,
+        tag: str,
+        build: Callable[[Node], Sequence[Command]],
+        *,
+        writes: bool = False,
+        admitting: bool = False,
+    ) -> Any:
         """Run one command, or several as a transaction, on keys that share a hash tag.
 
         `build` is called for each attempt, once a connection is ready. The caller sets the deadline.
@@ -60,9 +75,14 @@ class Router:
         redirects = 0
         while True:
             node, connection = await self._acquire(asked or self._routes.get(tag))
-            replicas = (node.has_replica if self._replicas is None else self._replicas) if durable else 0
+            if not admitting and (tag, writes) not in node.admitted:
+                await self._release(node, connection)
+                await self._admit(tag, writes)
+                node.admitted.add((tag, writes))
+                continue
+            replicas = (node.has_replica if self._replicas is None else self._replicas) if writes else 0
             try:
-                packed = [pack_command(command) for command in build()]
+                packed = [pack_command(command) for command in build(node)]
                 if len(packed) > 1:
                     packed = [_MULTI, *packed, _EXEC]
                 if asked:
@@ -78,7 +98,7 @@ class Router:
                 raise
             await self._release(node, connection)
             if refusal is None:
-                if not asked:
+                if not asked and self._nodes.get(node.address) is node:
                     self._routes[tag] = node
                 if replicas and replies.pop() < replicas:
                     await self._forget(node)
@@ -96,7 +116,6 @@ class Router:
             if not isinstance(refusal, MovedError):
                 return target
             self._routes[tag] = target
-            self.epoch += 1
         elif not isinstance(refusal, TryAgainError):
             if isinstance(refusal, ReadOnlyError | ClusterDownError):
                 await self._forget(node)
@@ -105,10 +124,15 @@ class Router:
 
     async def info(self, tag: str) -> dict[str, str]:
         """The INFO of the node that serves a tag. Also takes note of replicas that came or went."""
-        info = _parse_info(await self.call(tag, lambda: [("INFO",)]))
-        if node := self._routes.get(tag):
-            node.has_replica = _has_replica(info)
+        info = _parse_info(await self.call(tag, lambda _: [("INFO",)]))
+        node = self._routes.get(tag)
+        if node and node.has_replica != self._expects_replica(node.address, info):
+            await self._forget(node)
         return info
+
+    def readmit(self) -> None:
+        for node in self._nodes.values():
+            node.admitted.clear()
 
     async def close(self) -> None:
         self._closed = True
@@ -159,7 +183,7 @@ class Router:
         try:
             async with asyncio.timeout(connection.socket_connect_timeout):
                 info = _parse_info(await _ask(connection, "INFO"))
-                node.has_replica = _has_replica(info)
+                node.has_replica = self._expects_replica(node.address, info)
                 if info.get("redis_mode") == "sentinel":
                     raise RedisError("this is a Sentinel; name its master in `redis_sentinel`")
                 if info.get("cluster_enabled") == "1":
@@ -173,6 +197,14 @@ class Router:
                 raise self._failure(node.address, error) from None
             raise
         return connection
+
+    def _expects_replica(self, address: Address, info: dict[str, str]) -> bool:
+        if any("state=online" in value for name, value in info.items() if name.startswith("slave")):
+            self._replicated_until[address] = math.inf
+        elif self._replicated_until.get(address) == math.inf:
+            handover = _HANDOVER_SECONDS if self._dialer.sentinel else 0
+            self._replicated_until[address] = time.monotonic() + handover
+        return time.monotonic() < self._replicated_until.get(address, 0)
 
     def _learn_seeds(self, node: Node, slots: list[list[Any]]) -> None:
         members = {((m[0] or b"").decode() or node.address[0], m[1]) for span in slots for m in span[2:]}
@@ -196,7 +228,6 @@ class Router:
         return found[0].decode(), int(found[1])
 
     async def _forget(self, node: Node) -> None:
-        self.epoch += 1
         self._demote(node.address)
         if self._nodes.get(node.address) is node:
             del self._nodes[node.address]
@@ -237,7 +268,3 @@ async def _ask(connection: AbstractConnection, *command: str) -> Any:
 
 def _parse_info(reply: bytes) -> dict[str, str]:
     return dict(line.split(":", 1) for line in reply.decode(errors="replace").splitlines() if ":" in line)
-
-
-def _has_replica(info: dict[str, str]) -> bool:
-    return any("state=online" in value for name, value in info.items() if name.startswith("slave"))
