@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from memsieve.bugs import describe_bug
 from memsieve.config.settings import DEFAULT_TENANT, Settings
 from memsieve.config.terms import terms_of
 from memsieve.core.documents import suggest
@@ -116,6 +117,6 @@ async def _keep_running(job: Callable[[], Coroutine[Any, Any, None]]) -> None:
     while True:
         try:
             return await job()
-        except Exception:
-            log.exception("a background job failed, and starts again")
+        except Exception as error:
+            log.error("a background job starts again after an %s", describe_bug(error))
             await asyncio.sleep(_RESTART_SECONDS)

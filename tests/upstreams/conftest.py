@@ -11,6 +11,7 @@ def shared_proxy(mem0_server, tmp_path_factory):
         with serve(tmp_path_factory.mktemp("proxy"), *configuration(mem0_server.url, redis.url)) as server:
             yield Proxied(server, mem0_server, client)
         assert "Traceback" not in server.log
+        assert "internal error" not in server.log
 
 
 @pytest.fixture

@@ -27,6 +27,7 @@ def stack(tmp_path_factory):
             with httpx.Client(base_url=f"{server.url}/proxy/m") as client:
                 yield store, client
             assert "Traceback" not in server.log
+            assert "internal error" not in server.log
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from memsieve.actions.failures import describe_bug
+from memsieve.bugs import describe_bug
 from memsieve.cli.output import show_error
 from memsieve.core.errors import CallerError, ConfigError, MemsieveError, NotFoundError, PolicyError
 

@@ -1,5 +1,6 @@
 """What a row says of itself. Any writer can set all of this, so none of it raises trust."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
@@ -13,7 +14,8 @@ from memsieve.core.model import NO_LABELS, Candidate, Labels
 _NO_FIELDS = Fields()
 _LONGEST_ROLE = 32
 _LONGEST_KEY = 64
-_KEYS_KEPT = 10_000
+_LONGEST_SHAPE = 1024
+_SHAPES_KEPT = 1024
 _OUTSIDE_ORIGINS = frozenset(
     [
         "untrusted",
@@ -56,8 +58,6 @@ _MEANINGS = {
     }.items()
     for key in keys
 }
-_NAMES = frozenset(("user_id", "agent_id", "team_id", "namespace", "role"))
-_DATES = frozenset(("created_at", "updated_at", "valid_through", "invalid_from", "valid_from"))
 
 
 class Claims(Struct, gc=False):
@@ -86,13 +86,18 @@ class Claims(Struct, gc=False):
         return "" if self.agent_id is None else f"agent:{self.agent_id}"
 
 
+Taker = Callable[[Claims, str, Any], None]
+Reading = list[tuple[str, str, Taker]]
+_readings: dict[tuple[str, ...], Reading] = {}
+
+
 def read_claims(candidate: Candidate, fields: Fields = _NO_FIELDS) -> Claims:
     claims = Claims()
     # The store's own columns come last: where they name an owner, theirs stands.
     for values in (candidate.metadata, candidate.columns):
-        for key, value in values.items():
-            if value is not None and (meaning := _meaning_of(key)) is not None:
-                _take(claims, meaning, value)
+        for key, meaning, take in _reading_of(tuple(values)):
+            if (value := values[key]) is not None:
+                take(claims, meaning, value)
     if successor := candidate.columns.get("replaced_by"):
         claims.replaced_by = name_of(successor)
         claims.labels = lower(claims.labels, SUPERSEDED)
@@ -123,38 +128,42 @@ def _walk(values: Any, path: str) -> Any:
     return _walk(values.get(head), rest) if dot else None
 
 
-class _Meanings(dict[str, str | None]):
-    """Keys repeat from row to row, and a plain lookup is the cheapest call there is."""
-
-    def __missing__(self, key: str) -> str | None:
-        if len(key) > _LONGEST_KEY:
-            return None
-        if len(self) >= _KEYS_KEPT:
-            self.clear()
-        meaning = self[key] = _MEANINGS.get("".join(filter(str.isalnum, key.lower())))
-        return meaning
+def _meaning_of(key: str) -> str | None:
+    return _MEANINGS.get("".join(filter(str.isalnum, key.lower()))) if len(key) <= _LONGEST_KEY else None
 
 
-_meaning_of = _Meanings().__getitem__
+def _reading_of(keys: tuple[str, ...]) -> Reading:
+    """The keys that mean something. Rows come in few shapes, so each is worked out once."""
+    reading = _readings.get(keys)
+    if reading is None:
+        reading = [(key, meaning, _TAKERS[meaning]) for key in keys if (meaning := _meaning_of(key))]
+        if sum(map(len, keys)) <= _LONGEST_SHAPE:
+            if len(_readings) >= _SHAPES_KEPT:
+                _readings.clear()
+            _readings[keys] = reading
+    return reading
 
 
-def _take(claims: Claims, meaning: str, value: Any) -> None:
-    if meaning in _NAMES:
-        if (name := name_of(value)) is not None:
-            setattr(claims, meaning, name)
-    elif meaning in _DATES:
-        _take_date(claims, meaning, value)
-    elif meaning == "source":
-        if isinstance(value, str):
-            claims.source = value
-            if value.strip().lower() in _OUTSIDE_ORIGINS:
-                claims.labels = lower(claims.labels, UNTRUSTED)
-    elif meaning == "authority":
-        for key, label in value.items() if isinstance(value, dict) else ():
-            if (name := _meaning_of(key)) in LABEL_NAMES:
-                claims.labels = lower(claims.labels, read_label(name, label))
-    else:
-        claims.labels = lower(claims.labels, read_label(meaning, value))
+def _take_name(claims: Claims, meaning: str, value: Any) -> None:
+    if (name := name_of(value)) is not None:
+        setattr(claims, meaning, name)
+
+
+def _take_label(claims: Claims, meaning: str, value: Any) -> None:
+    claims.labels = lower(claims.labels, read_label(meaning, value))
+
+
+def _take_authority(claims: Claims, _: str, value: Any) -> None:
+    for key, label in value.items() if isinstance(value, dict) else ():
+        if (name := _meaning_of(key)) in LABEL_NAMES:
+            _take_label(claims, name, label)
+
+
+def _take_source(claims: Claims, _: str, value: Any) -> None:
+    if isinstance(value, str):
+        claims.source = value
+        if value.strip().lower() in _OUTSIDE_ORIGINS:
+            claims.labels = lower(claims.labels, UNTRUSTED)
 
 
 def _take_date(claims: Claims, meaning: str, value: Any) -> None:
@@ -173,6 +182,15 @@ def _take_date(claims: Claims, meaning: str, value: Any) -> None:
         claims.expires_at = earliest(instant, claims.expires_at)
 
 
+_TAKERS: dict[str, Taker] = {
+    **dict.fromkeys(LABEL_NAMES, _take_label),
+    **dict.fromkeys(("user_id", "agent_id", "team_id", "namespace", "role"), _take_name),
+    **dict.fromkeys(("created_at", "updated_at", "valid_through", "invalid_from", "valid_from"), _take_date),
+    "authority": _take_authority,
+    "source": _take_source,
+}
+
+
 def _take_mapped(claims: Claims, candidate: Candidate, fields: Fields) -> None:
     for meaning, path in (
         ("user_id", fields.owner),
@@ -183,7 +201,7 @@ def _take_mapped(claims: Claims, candidate: Candidate, fields: Fields) -> None:
     ):
         value = find_field(candidate, path)
         if value is not None:
-            _take(claims, meaning, value)
+            _TAKERS[meaning](claims, meaning, value)
             # Unmapped, an address proves nothing: loaders put one in `source` for an intranet's pages too.
             if meaning == "source" and _is_address(str(value)):
                 claims.labels = lower(claims.labels, UNTRUSTED)

@@ -10,6 +10,7 @@ from memsieve.core.errors import CallerError
 T = TypeVar("T")
 
 ANY = msgspec.json.Decoder()
+_CONTAINERS = frozenset((dict, list))
 
 
 def decode(data: bytes, decoder: msgspec.json.Decoder[T], nesting: int) -> T:
@@ -35,6 +36,8 @@ def may_nest_past(data: bytes, nesting: int) -> bool:
 
 
 def nests_past(value: object, nesting: int) -> bool:
+    if type(value) is dict and _CONTAINERS.isdisjoint(map(type, value.values())):
+        return False
     level: list[Iterable[Any]] = [(value,)]
     for _ in range(nesting + 1):
         level = [

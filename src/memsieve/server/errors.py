@@ -4,7 +4,8 @@ import logging
 
 from msgspec import json
 
-from memsieve.actions.failures import describe_bug, error_body
+from memsieve.actions.failures import error_body
+from memsieve.bugs import describe_bug
 from memsieve.core.errors import MemsieveError, UnavailableError
 from memsieve.server.asgi import JSON, Send, respond
 

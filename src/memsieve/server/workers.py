@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 
-from memsieve.actions.failures import describe_bug
+from memsieve.bugs import describe_bug
 from memsieve.core.errors import ConfigError, Issue, MemsieveError
 from memsieve.server.errors import log
 

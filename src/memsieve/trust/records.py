@@ -68,12 +68,16 @@ class Records:
         names = [STANDING_NAME]
         scope_names: dict[tuple[object, ...], list[str]] = {}
         row_scopes = []
+        previous = None
         for candidate, _ in rows:
             names += record_name(upstream, candidate.collection, candidate.id), revocation_name(candidate.id)
-            owners = tuple(map(str, map(candidate.columns.get, SCOPE_COLUMNS)))
-            if owners not in scope_names:
-                scopes = [{}, *({column: name} for column, name in scope_of(candidate).items())]
-                scope_names[owners] = [scope_name(upstream, scope) for scope in scopes]
+            # Neighbours mostly have the same owners.
+            if (columns := list(map(candidate.columns.get, SCOPE_COLUMNS))) != previous:
+                previous, owners = columns, tuple(scope_of(candidate).items())
+                scope_names[owners] = [
+                    scope_name(upstream, {}),
+                    *(scope_name(upstream, dict([one])) for one in owners),
+                ]
             row_scopes.append(owners)
         shared = {name: SCOPES for group in scope_names.values() for name in group}
         successors = {

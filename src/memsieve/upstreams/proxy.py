@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from memsieve.bugs import describe_bug
 from memsieve.core.callers import Client
 from memsieve.core.entries import Enforcement
 from memsieve.core.errors import CallerError, ForbiddenError, MemsieveError, UnavailableError
@@ -53,8 +54,8 @@ class Proxy:
             return self.upstream.message_of(refusal.reply)
         except MemsieveError as error:
             return self.error_reply(error)
-        except Exception:
-            log.exception("a request to upstream %s failed", self.upstream.name)
+        except Exception as error:
+            log.error("a request to upstream %s failed: %s", self.upstream.name, describe_bug(error))
             return self.error_reply(MemsieveError("memsieve failed, and withheld the reply; see its log"))
 
     def error_reply(self, error: MemsieveError) -> Reply:

@@ -36,10 +36,10 @@ def candidate_of(row: dict[str, Any], kind: Kind = "fact") -> Candidate:
 
 class Mem0Layout:
     def read(self, row: Raw, fields: Fields, kind: Kind, collection: str, nesting: int) -> Candidate:
-        values = _ROW.decode(row)
-        if jsonio.may_nest_past(bytes(row), nesting) and jsonio.nests_past(values, nesting):
-            raise ShapeError(f"a row is nested more than {nesting} deep (`limits.nesting`)")
-        return candidate_of(values, kind)
+        candidate = candidate_of(_ROW.decode(row), kind)
+        if jsonio.nests_past(candidate.metadata, nesting):
+            raise ShapeError(f"a row's metadata is nested more than {nesting} deep (`limits.nesting`)")
+        return candidate
 
     def show(self, row: Raw, judgement: Judgement, projection: Sequence[str] | None) -> Any:
         columns = judgement.candidate.columns
