@@ -78,7 +78,7 @@ _FORMATS: tuple[tuple[str, Check], ...] = (
         lambda _value, _before: True,
     ),
     (r"Private-Lines: \d+\s+((?:[A-Za-z0-9+/=]{16,}\s*)+)", _is_filled_in),  # PuTTY
-    (r"://[^\s:/\[\]]*:([^\s/@]*[^\s/@\d][^\s/]*|\d+|[^\s/@\d][^\s@]*)@[\w\[]", _is_url_password),
+    (r"://[^\s:/\[\]]*:([^\s/]+|[^\s/@\d][^\s@]*)@[\w\[]", _is_url_password),
     (r"hooks\.slack\.com/(?:services|workflows|triggers)/([\w/]{20,})", _is_filled_in),
     (r"discord(?:app)?\.com/api/webhooks/\d+/([\w-]{20,})", _is_filled_in),
     (r"[?&;](?:sig|X-Amz-Signature|X-Goog-Signature)=([\w%+/=-]{20,})", _is_random),

@@ -5,9 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 from memsieve.detectors.normalise import plain
-from memsieve.detectors.patterns import Pattern, PatternSet
+from memsieve.detectors.patterns import PatternSet
 from memsieve.detectors.secret_formats import FORMATS
-from memsieve.detectors.secret_labels import LABELS, Label, Span, label_of_key, labelled_values
+from memsieve.detectors.secret_labels import LABELS, Label, label_of_key
+from memsieve.detectors.secret_prose import Span, labelled_values
 from memsieve.detectors.secret_values import is_stated_password, is_word_list
 
 MASK = "[redacted]"
@@ -21,7 +22,6 @@ _MAX_CACHED_LENGTH = 128
 _CUES = PatternSet(
     lambda: [pattern.source for pattern, _ in FORMATS] + [label.names.source for label in LABELS]
 )
-_CAMEL_HUMP = Pattern(r"([a-z])([A-Z])")
 _clean_pairs: set[tuple[Any, Any]] = set()
 
 
@@ -114,7 +114,7 @@ def _pair_has_secret(key: str, value: str | float | None) -> bool:
     data = plain(str(value)).encode().strip()
     if label and (
         label.is_value(data.removeprefix(b"Bearer ").removeprefix(b"Basic "))
-        or (label.takes_words and is_stated_password(data))
+        or (label.takes_a_word and is_stated_password(data))
         or (label.least_words and is_word_list(data, label.least_words))
     ):
         return True
@@ -125,4 +125,4 @@ def _pair_has_secret(key: str, value: str | float | None) -> bool:
 def _read_key(key: str) -> tuple[bool, Label | None]:
     """Whether the key is itself a secret, and the kind of credential that it names."""
     data = plain(key).encode()
-    return plain_has_secret(data), label_of_key(_CAMEL_HUMP.compiled.sub(rb"\1_\2", data))
+    return plain_has_secret(data), label_of_key(data)
