@@ -116,3 +116,13 @@ async def test_a_failing_store_does_not_keep_the_feed_from_closing(runtime, capl
     runtime.store.swap = failing
     await runtime.review_feed.close()
     assert caplog.text.count("not counted for review") == 1
+
+
+async def test_what_waits_for_a_flush_is_bounded_and_makes_room_again(runtime):
+    await retrieve(runtime, *map(str, range(review_feed.MOST_PENDING)), "too late")
+    await runtime.review_feed.flush()
+    for _ in range(2):
+        await retrieve(runtime, "too late")
+    await runtime.review_feed.flush()
+    first = (await runtime.books.review.waiting("default"))[0]
+    assert (first.memory_id, first.retrievals) == ("too late", 2)

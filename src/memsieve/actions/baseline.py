@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 _SAMPLE = 10
 _SAMPLE_CHARS = 300
+_EMPTY_PREVIEW_SECONDS = 300
 
 
 class Accept(ConfirmedInput):
@@ -100,9 +101,7 @@ async def accept(call: Call, request: Accept) -> Summary:
         reader = reader_of(call, baseline.upstream)
     else:
         reader = reader_of(call, request.upstream)
-        shown = [
-            one for one in await _drafts(call, reader, request) if one.state in ("previewed", "accepting")
-        ]
+        shown = [one for one in await _drafts(call, reader, request) if _awaits_answer(one)]
         if shown and not request.restart:
             baseline = shown[-1]
         else:
@@ -211,6 +210,12 @@ async def _drafts(call: Call, reader: "Reader", request: Accept) -> "list[Baseli
     return [one for one in found if (one.upstream, one.user) == wanted and one.state != "active"]
 
 
+def _awaits_answer(draft: "Baseline") -> bool:
+    # The command line asks nothing about an empty preview, so nobody comes back to it much later.
+    is_recent = draft.at > time.time() - _EMPTY_PREVIEW_SECONDS
+    return draft.state in ("previewed", "accepting") and (draft.memories > 0 or is_recent)
+
+
 def _user(request: Accept) -> str | None:
     return request.user and request.user.strip()
 
@@ -231,11 +236,12 @@ def question(summary: Summary) -> str | None:
 def render(summary: Summary) -> RenderableType:
     what = f"{counted(summary.memories)} in {summary.upstream}"
     if summary.state == "active":
-        outcome = f"Accepted {what}. To take it back: memsieve baselines undo {summary.baseline_id}"
-    elif summary.memories:
         outcome = (
-            f"Baseline {summary.baseline_id} would accept {what}, as they were read from {summary.at} on."
+            f"Accepted {what}, as read at {summary.at}. "
+            f"To take it back: memsieve baselines undo {summary.baseline_id}"
         )
+    elif summary.memories:
+        outcome = f"Baseline {summary.baseline_id} would accept {what}, as read at {summary.at}."
     else:
         outcome = f"There is nothing to accept in {summary.upstream}."
     left_out = ", ".join(f"{count:,} {reason}" for reason, count in sorted(summary.left_out.items()))

@@ -214,7 +214,7 @@ def _changed(memory: Memory) -> CallerError:
 def _table(memories: list[Memory]) -> RenderableType:
     rows = [
         (
-            [one.memory_id, f"{one.upstream}, version {one.version}"],
+            [one.memory_id, f"in {one.upstream}", f"version {one.version}"],
             f"{one.retrievals:,}",
             one.user_id or "",
             [*one.reasons, *(["CHANGED since it was last shown"] if one.changed_since_shown else [])],

@@ -168,20 +168,20 @@ async def _reach(call: Call, order: "Order", revocation_id: str | None) -> Revok
         async for page in records:
             for upstream, memory_id, record in page:
                 if record.deleted_at is None and revocation.covers(upstream, record, None):
-                    by_writer[record.writer or "(unattested)"] += 1
+                    by_writer[record.writer or "no known writer"] += 1
                     if len(sample) < _SAMPLE:
                         sample[memory_id] = None
             advance(len(page))
     notes = []
     if not by_writer:
-        notes.append("No memory on record matches. Check the spelling.")
+        notes.append("No memory on record matches. Unless they are unattested, check the spelling.")
     if revocation.writer is None:
         notes.append(
             "Unattested memories can't all be counted here: they are matched when they are retrieved."
         )
     else:
         notes.append("Unattested memories have no known writer, so this doesn't cover them.")
-    if revocation.until is None or revocation.until > order.at:
+    if not order.memory_ids and (revocation.until is None or revocation.until > order.at):
         notes.append("It also covers what is written from now on; `--until` sets an end.")
     return Revoked(revocation_id, _selector(order), by_writer.total(), dict(by_writer), list(sample), notes)
 

@@ -189,7 +189,7 @@ def render(report: Report) -> RenderableType:
             f"{counted(report.scanned)} in {report.upstream}: {report.delivered:,} would be delivered "
             f"as they are, {report.marked:,} marked and {report.withheld:,} withheld.",
         ),
-        table(("Outcome", "Memories", "Rule", "Why", "Examples"), rows),
+        table(("Outcome", "Memories", "Rule", "Why", "Examples"), rows, ids_in=4),
         lines(
             *warnings(report.hints, report.gaps),
             f"{report.clean:,} lack only trust: `memsieve baseline` accepts them." if report.clean else None,

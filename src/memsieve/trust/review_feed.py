@@ -6,6 +6,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Protocol
 
 from msgspec import Struct
@@ -24,6 +25,9 @@ log = logging.getLogger(__name__)
 # Past this many, a new memory waits for room. One that is retrieved often soon finds some.
 MOST_PENDING = 4096
 FLUSH_ITEMS = 256
+_FLUSH_CHARS = 1_000_000
+# Retrievals wait while a slice is masked and sealed.
+_SLICE_ITEMS = 64
 _FLUSH_SECONDS = 1
 _TIDY_SECONDS = 3600
 
@@ -45,7 +49,9 @@ class _Tally(Struct, gc=False):
 class ReviewFeed:
     def __init__(self, queue: ReviewQueue) -> None:
         self._queue = queue
-        self._pending: dict[tuple[str, str, str, str], _Tally] = {}
+        # By tenant and upstream, and then by memory.
+        self._pending: dict[tuple[str, str], dict[object, _Tally]] = defaultdict(dict)
+        self._room = MOST_PENDING
         self._flushing = asyncio.Lock()
 
     def observe(self, inquiry: Inquiry, judgements: Sequence[Judgement]) -> None:
@@ -53,18 +59,19 @@ class ReviewFeed:
         # With no upstream, memsieve would never learn of the delete that must erase the text.
         if not upstream or inquiry.enforcement == "unfiltered":
             return
-        tenant, pending, now = inquiry.caller.client.tenant, self._pending, time.time()
+        pending, now = self._pending[inquiry.caller.client.tenant, upstream], time.time()
         for judgement in judgements:
             if judgement.decision.verdict == "use_now":
                 continue
             candidate = judgement.candidate
             if candidate.earlier or judgement.facts.wrong_owner:
                 continue
-            key = tenant, upstream, candidate.collection, candidate.id
+            key = (candidate.collection, candidate.id) if candidate.collection else candidate.id
             if (tally := pending.get(key)) is not None:
                 tally.count += 1
                 tally.inquiry, tally.judgement, tally.at = inquiry, judgement, now
-            elif len(pending) < MOST_PENDING:
+            elif self._room:
+                self._room -= 1
                 pending[key] = _Tally(inquiry, judgement, now)
 
     async def maintain(self, tenants: Sequence[str]) -> None:
@@ -81,22 +88,36 @@ class ReviewFeed:
     async def flush(self) -> bool:
         """Write the most retrieved of what is pending, and say whether the store took it."""
         async with self._flushing:
-            pending = self._pending
-            by_tenant: dict[str, list[Row]] = defaultdict(list)
-            for key in heapq.nlargest(FLUSH_ITEMS, pending, key=lambda key: pending[key].count):
-                if row := _row_to_review(pending.pop(key)):
-                    by_tenant[key[0]].append(row)
             try:
-                for tenant, rows in by_tenant.items():
-                    await self._queue.add(tenant, rows)
+                for tenant, tallies in self._take().items():
+                    for start in range(0, len(tallies), _SLICE_ITEMS):
+                        if rows := list(
+                            filter(None, map(_row_to_review, tallies[start : start + _SLICE_ITEMS]))
+                        ):
+                            await self._queue.add(tenant, rows)
             except StoreError as error:
                 log.warning("some retrievals were not counted for review: %s", error.message)
                 return False
             return True
 
     async def close(self) -> None:
-        while await self.flush() and self._pending:
+        while await self.flush() and self._room < MOST_PENDING:
             pass
+
+    def _take(self) -> dict[str, list[_Tally]]:
+        waiting = (
+            (tally.count, place, key) for place, some in self._pending.items() for key, tally in some.items()
+        )
+        by_tenant: dict[str, list[_Tally]] = defaultdict(list)
+        chars = 0
+        for _, place, key in heapq.nlargest(FLUSH_ITEMS, waiting, key=itemgetter(0)):
+            tally = self._pending[place].pop(key)
+            self._room += 1
+            by_tenant[place[0]].append(tally)
+            chars += len(tally.judgement.candidate.text)
+            if chars > _FLUSH_CHARS:
+                break
+        return by_tenant
 
 
 def _row_to_review(tally: _Tally) -> Row | None:

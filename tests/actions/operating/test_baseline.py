@@ -32,7 +32,7 @@ def test_only_rows_that_lack_nothing_but_trust_are_accepted(site, mem0):
     clean = mem0.plant("clean")
     site.add("attested")
     mem0.overwrite(site.add("to be changed"), data="changed")
-    mem0.overwrite(mem0.plant("from a tool"), role="tool")
+    mem0.plant("from a tool", metadata={"Role": "tool"})
     mem0.plant(SECRET)
     mem0.plant("rumour", metadata={"topic": "gossip"})
     mem0.plant("scraped", metadata={"source": "web"})

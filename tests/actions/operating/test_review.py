@@ -35,14 +35,14 @@ def test_the_queue_holds_what_an_approval_would_help_most_retrieved_first(site, 
 
 
 def test_decisions_take_effect_erase_the_text_and_can_be_undone(site, other_site, mem0):
-    one, two, bad = mem0.plant("[red]first\x1b[2J"), mem0.plant("second"), mem0.plant("third")
+    one, two, bad = mem0.plant("[red]apples\x1b[2J"), mem0.plant("pears"), mem0.plant("plums")
     site.texts()
     site.queue(3)
-    assert "[red]first\\x1b[2J" in site.cli("review", "list").stdout
+    assert "[red]apples\\x1b[2J" in site.cli("review", "list").stdout
     done = site.cli("review", "approve", one, two, stdin="y\n")
     assert done.returncode == 0, done.stderr
     site.post("review/reject", memory_ids=[bad], confirm=True)
-    assert not any(word in site.stored() for word in (b"first", b"second", b"third"))
+    assert not any(word in site.stored() for word in (b"apples", b"pears", b"plums"))
     assert list(map(site.reason, (one, two, bad))) == [None, None, "revoked"]
     assert other_site.reason(one) == "unverified"
 
@@ -52,7 +52,7 @@ def test_decisions_take_effect_erase_the_text_and_can_be_undone(site, other_site
     assert list(map(site.reason, (one, two, bad))) == ["unverified", None, "unverified"]
     events = site.events("review")
     assert [event["action"] for event in events] == ["review_approve", "review_reject", "review_undo"]
-    assert "second" not in str(events)
+    assert "pears" not in str(events)
 
 
 def test_a_text_that_changed_after_it_was_listed_is_not_approved_unseen(site, mem0):

@@ -4,12 +4,14 @@ import json
 import subprocess
 import threading
 import time
+from contextlib import contextmanager
+from dataclasses import replace
 from email.utils import formatdate
 
 import pytest
 import yaml
 
-from memsieve.actions import baseline
+from memsieve.actions import baseline, review, revoke
 from memsieve.actions.registry import Call
 from memsieve.actions.scan import ScanRequest, scan_store
 from memsieve.config.clients import OPERATOR
@@ -31,7 +33,8 @@ class Hosted:
 
     def take(self, request):
         if request.method == "GET":
-            return Answer(next((row for row in self.rows if f"/{row['id']}/" in request.path), {}))
+            found = [row for row in self.rows if f"/{row['id']}/" in request.path]
+            return Answer(found[0]) if found else Answer({}, 200 if request.path == "/v1/ping/" else 404)
         with self.lock:
             self.listings += 1
         page, size = (int(request.query[key][0]) for key in ("page", "page_size"))
@@ -86,7 +89,7 @@ def test_a_killed_run_goes_on_where_it_was(store, tmp_path, command, count):
     del store.rows[:300]
     result = json.loads(run_cli(tmp_path, *command, "--json").stdout)
     assert (result[count], result["resumed"]) == (1500, True)
-    assert store.listings < 14
+    assert store.listings <= 14
     assert list(tmp_path.glob(".memsieve/scans/*")) == []
 
 
@@ -189,3 +192,54 @@ async def test_a_mapped_owner_narrows_and_a_missing_key_is_named(mem0, act, tmp_
     mem0.api_key = "needed"
     with pytest.raises(UpstreamError, match="api_key_env"):
         await act(scan_store, ScanRequest())
+
+
+async def test_an_empty_preview_is_honoured_and_then_forgotten(store, act, monkeypatch):
+    rows, store.rows = store.rows[:3], []
+    await act(baseline.preview, baseline.Accept())
+    store.rows = rows
+    assert (await act(baseline.accept, baseline.Accept(confirm=True))).memories == 0
+    store.rows = []
+    await act(baseline.preview, baseline.Accept())
+    store.rows, later = rows, time.time() + 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert (await act(baseline.accept, baseline.Accept(confirm=True))).memories == 3
+
+
+async def test_no_change_takes_effect_without_its_ledger_entry(store, act):
+    async def failing(*_):
+        raise StoreError("gone")
+
+    async def attempt(call, _):
+        revoked = await revoke.revoke(call, revoke.Revoke(memories=("m0",)))
+        accepted = await baseline.accept(call, baseline.Accept())
+        await review.decide("reject", call, review.Decide(["m1"]))
+        store.rows.append({"id": "new", "memory": "new", "user_id": "alice"})
+        before = await scan_store(call, ScanRequest())
+        call.runtime.store.append = failing
+        for change in (
+            revoke.revoke(call, revoke.Revoke(memories=("m2",))),
+            revoke.undo(call, revoke.Undo(revoked.revocation_id)),
+            baseline.accept(call, baseline.Accept()),
+            baseline.undo(call, baseline.Undo(accepted.baseline_id)),
+            review.decide("approve", call, review.Decide(["new"])),
+            review.undo(call, review.Undo(["m1"])),
+        ):
+            with pytest.raises(StoreError):
+                await change
+        assert await scan_store(call, ScanRequest()) == before
+
+    del store.rows[5:]
+    await act(attempt, None)
+
+
+async def test_the_progress_bar_runs_to_the_stores_count(store, act):
+    totals, steps = [], []
+
+    @contextmanager
+    def progress(description, total=None):
+        totals.append(total)
+        yield steps.append
+
+    await act(lambda call, request: scan_store(replace(call, progress=progress), request), ScanRequest())
+    assert (totals, sum(steps), max(steps)) == ([1500], 1500, 200)

@@ -79,7 +79,7 @@ async def hosted(source: Source, user: str | None, cursor: bytes | None) -> Asyn
             at.page_rows = len(rows)
         adrift = start > 0 and not (rows and source.has_seen(rows[0][0]))
         if adrift and at.setbacks < _SPARE_SETBACKS + 2 * source.seen // at.page_rows:
-            at.offset, at.setbacks = start, at.setbacks + 1
+            at.offset, at.setbacks = max(start - at.page_rows // 2, 0), at.setbacks + 1
             continue
         at.fewest = page.count if at.fewest is None else min(at.fewest, page.count)
         is_last = page.next is None or start + len(rows) <= at.offset
