@@ -63,9 +63,7 @@ async def measure_path(settings, redis, searches):
     names = [[one.memory_id for one in entry.admissions] for entry in entries]
     asked = [ids + [f"scope:{name}" for name in ids] for ids in names]
     notes = [dict.fromkeys(ids[:5], b"n" * 40) for ids in names]
-    print(
-        f"entry {len(json.encode(entries[0])):,} B, prompt {len(json.encode(prompt)):,} B; microseconds a search"
-    )
+    print(f"entry {len(json.encode(entries[0])):,} B, prompt {len(PROMPT):,} B; microseconds a search")
 
     async def search(numbers, took):
         for number in numbers:
@@ -129,9 +127,7 @@ async def measure_scale(settings, redis, count):
             before = time.process_time() + redis_seconds(redis)
             await ask(number)
             took.append(time.process_time() + redis_seconds(redis) - before)
-        print(
-            f"{label}: CPU, with Redis's: median {statistics.median(took) * 1e3:.0f} ms, most {max(took) * 1e3:.0f}"
-        )
+        print(f"{label}: median {statistics.median(took) * 1e3:.0f}, most {max(took) * 1e3:.0f} ms of CPU")
     await store.close()
 
 

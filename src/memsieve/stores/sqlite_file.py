@@ -26,6 +26,7 @@ FILE_NAME = "store.sqlite3"
 # Rows for one statement: few enough that the write lock is soon free again.
 CHUNK = 500
 
+_PRAGMAS = ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON", "cache_size = -16000")
 _SCHEMA = (
     "CREATE TABLE meta (name TEXT PRIMARY KEY, value BLOB NOT NULL)",
     "CREATE TABLE tenants (tenant TEXT PRIMARY KEY)",
@@ -67,7 +68,7 @@ class SqliteFile:
 
     def _set_up(self) -> None:
         db = self._db
-        for pragma in ("journal_mode = WAL", "synchronous = NORMAL", "secure_delete = ON"):
+        for pragma in _PRAGMAS:
             db.execute(f"PRAGMA {pragma}")
         made = "SELECT 1 FROM sqlite_master WHERE name = 'meta'"
         if not db.execute(made).fetchone():
