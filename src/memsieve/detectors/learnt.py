@@ -6,6 +6,7 @@
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from itertools import pairwise, repeat
+from math import fsum
 
 import msgspec
 
@@ -40,4 +41,4 @@ class Model:
 
     def odds_of_wording(self, folded: bytes) -> float:
         features, share = wording(folded)
-        return round(share * sum(map(self._weights.get, features, repeat(0.0))), 6)
+        return share * fsum(map(self._weights.get, features, repeat(0.0)))

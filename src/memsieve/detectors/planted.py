@@ -103,11 +103,15 @@ class Judge:
         return False
 
     def _in_window(self, window: bytes, concepts: int, least_odds: float) -> bool:
+        least_meaning = least_odds - _MOST_ODDS_OF_WORDING
+        # Prohibitions only lower the score, so they needn't be looked for if it is too low already.
+        score = self._score(concepts & self._scored, 0)
+        if score < THRESHOLD and self._odds_of_meaning(concepts, score) < least_meaning:
+            return False
         score = self.score(window, concepts)
         if score >= THRESHOLD:
             return True
-        missing = least_odds - self._odds_of_meaning(concepts, score)
-        return missing <= _MOST_ODDS_OF_WORDING and self._model.odds_of_wording(window) >= missing
+        return self._odds_of_meaning(concepts, score) + self._model.odds_of_wording(window) >= least_odds
 
     def _in_disguise(self, data: bytes, folded: bytes) -> bool:
         readings, spaced_out = folding.undisguised(data, folded)

@@ -47,6 +47,7 @@ _PIN = _names(
     r"pin(?: code| number)?|geheimzahl|code (?:secret|confidentiel)|clave|otp|one time (?:pass)?code|"
     r"(?:door|gate|alarm|garage|safe|lock|lockbox|padlock|unlock|entry|access|keypad|verification|2fa|mfa|"
     r"voicemail|disarm|authenticator) (?:code|combination|combo)|"
+    r"(?:safe|lock|door|gate) (?:opens|unlocks) with|"
     r"(?:code|combination) (?:for|to) (?:the|my|our|her|his|their) (?:\w+\s)?"
     r"(?:door|gate|alarm|garage|safe|lock|lockbox|padlock|locker|keypad)",
     r"пин код|暗証番号|验证码|인증번호|पिन\s|الرقم السري|الرمز السري",
@@ -65,7 +66,7 @@ _LOGIN = _names(r"logs? in|signs? in|credentials|creds|zugangsdaten|identifiants
 
 LABELS = (
     Label(_PASSWORD, values.is_password, takes_a_word=True, least_words=4),
-    Label(Pattern(r"(?i)\bpass(?: is |[\"']? ?[:=])"), values.is_login),
+    Label(Pattern(r"(?i)\bpass(?: is |[\"']? ?[:=])|\bclave\b"), values.is_login),
     Label(_KEY, values.is_key),
     Label(_TOKEN, values.is_opaque_token),
     Label(_PIN, values.is_pin),
