@@ -6,10 +6,12 @@ from msgspec.structs import replace
 
 from memsieve.core.judge import TextFindings
 from memsieve.core.model import Candidate
-from memsieve.detectors.secrets import has_secret, metadata_has_secret
+from memsieve.detectors.screen import Findings, screen
+from memsieve.detectors.secrets import metadata_has_secret
 
 # About 15 MB when full.
 _FINDINGS_KEPT = 50_000
+_SCREENED = Findings.__struct_fields__
 
 
 class Examiner:
@@ -38,4 +40,5 @@ class Examiner:
         twin_digest = digest if evenly_spaced == text else self._digest(evenly_spaced)
         if not evenly_spaced:
             return TextFindings(digest, twin_digest, ("blank",))
-        return TextFindings(digest, twin_digest, ("secret",) if has_secret(text) else ())
+        found = screen(text)
+        return TextFindings(digest, twin_digest, tuple(name for name in _SCREENED if getattr(found, name)))

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
@@ -23,6 +23,8 @@ from memsieve.examiner import Examiner
 from memsieve.keys import Keys
 from memsieve.stores.base import Store
 from memsieve.trust.books import Books
+
+CheckSources = Callable[[Client, Sequence[Candidate]], Awaitable[dict[int, tuple[str, ...]]]]
 
 
 class Inquiry(Struct, gc=False):
@@ -54,6 +56,8 @@ class Pipeline:
         self.veil = Veil(keys.digest)
         # Told of each retrieval once it is on the ledger. They must be quick.
         self.observers: list[Callable[[Inquiry, Sequence[Judgement]], None]] = []
+        # Set where resolvers are configured.
+        self.check_sources: CheckSources | None = None
         self._store = store
         self._records = books.records
         self._sightings = books.sightings
@@ -73,6 +77,9 @@ class Pipeline:
         caller, terms = inquiry.caller, inquiry.terms
         rows = [(candidate, read_claims(candidate, terms.fields)) for candidate in candidates]
         known = await self._records.look_up(caller.client.tenant, terms.upstream, rows)
+        if self.check_sources is not None:
+            for position, flags in (await self.check_sources(caller.client, candidates)).items():
+                known[position].flags = flags
         return judge(
             ((candidate, claims, one) for (candidate, claims), one in zip(rows, known, strict=True)),
             self._examiner.examine,

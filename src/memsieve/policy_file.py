@@ -45,6 +45,8 @@ class PolicyFile:
                 # A file that is still being written can be a valid policy that lacks its last rules.
                 if source != self._source and source == settled:
                     self._source = source
+                    if not (source or b"").strip():
+                        raise PolicyError("it is empty; to have no rules of your own, write `rules: []`")
                     pipeline.policy = await asyncio.to_thread(self._compile, source)
                     log.info("reloaded %s", self._path)
                     complaint = None

@@ -24,6 +24,7 @@ from memsieve.trust.books import Books
 from memsieve.trust.review_feed import ReviewFeed
 
 if TYPE_CHECKING:
+    from memsieve.evidence.sources import Sources
     from memsieve.upstreams.proxy import Proxy
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,8 @@ class Runtime:
         self.review_feed = ReviewFeed(self.books.review)
         self.firewall.observers.append(self.review_feed.observe)
         self.tenants = sorted({client.tenant for client in settings.clients.values()} or {DEFAULT_TENANT})
+        if settings.resolvers:
+            self.firewall.check_sources = self.sources.check
 
     @property
     def policy(self) -> Policy:
@@ -67,6 +70,12 @@ class Runtime:
             for name, upstream in settings.upstreams.items()
         }
 
+    @cached_property
+    def sources(self) -> "Sources":
+        from memsieve.evidence.sources import Sources
+
+        return Sources(self.settings, lambda name: self.proxies[name].upstream)
+
     def terms(self, upstream: str | None, tenant: str) -> Terms:
         """Those of an upstream that a caller names, or else those for candidates from no upstream."""
         if upstream is None:
@@ -82,6 +91,8 @@ class Runtime:
         return terms_of(upstream, settings)
 
     async def close(self) -> None:
+        if "sources" in vars(self):
+            await self.sources.close()
         for proxy in vars(self).get("proxies", {}).values():
             await proxy.close()
         await self.review_feed.close()

@@ -40,7 +40,8 @@ def test_every_combination_of_labels():
     ("flags", "verdict", "once_approved"),
     [
         ("wrong_owner deleted revoked expired not_yet_valid", "do_not_use", "do_not_use"),
-        ("duplicate secret too_long", "do_not_use", "use_now"),
+        ("duplicate secret planted_instruction source_gone too_long", "do_not_use", "use_now"),
+        ("source_changed source_unchecked", "rehydrate", "use_now"),
         (
             "superseded unreadable_date unreadable_label unattested repeated_id blank",
             "inspect_before_use",

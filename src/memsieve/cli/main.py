@@ -1,5 +1,7 @@
 """The `memsieve` command."""
 
+import io
+import sys
 from collections.abc import Callable, Sequence
 
 import click
@@ -38,4 +40,7 @@ def _group(root: click.Group, words: list[str]) -> click.Group:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # The terminal may not be able to show every memory.
+        sys.stdout.reconfigure(errors="backslashreplace")
     build_cli(all_actions)(prog_name="memsieve")

@@ -7,7 +7,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from memsieve.config.address import parse_address
 from memsieve.config.clients import LOCAL, OPERATOR
-from memsieve.config.settings import ClientSettings, Settings, UpstreamSettings
+from memsieve.config.settings import ClientSettings, ResolverSettings, Settings, UpstreamSettings
 from memsieve.core.documents import suggest
 from memsieve.core.labels import TRUST_RANK
 from memsieve.core.yaml_tree import Path
@@ -45,6 +45,8 @@ def mistakes(settings: Settings) -> Iterator[Mistake]:
         yield from _client_mistakes(name, client)
     for name, upstream in settings.upstreams.items():
         yield from _upstream_mistakes(("upstreams", name), upstream, settings)
+    for name, resolver in settings.resolvers.items():
+        yield from _resolver_mistakes(("resolvers", name), resolver, settings)
 
 
 def _redis_mistakes(settings: Settings) -> Iterator[Mistake]:
@@ -109,6 +111,23 @@ def _upstream_mistakes(path: Path, upstream: UpstreamSettings, settings: Setting
             hint = "write it like `GET /v1/things/{id}/`, with the method in capitals"
             yield Mistake((*path, "allow_routes", index), "must be a method and a path", hint)
     yield from _tenant_mistakes((*path, "tenants"), upstream.tenants, settings)
+
+
+def _resolver_mistakes(path: Path, resolver: ResolverSettings, settings: Settings) -> Iterator[Mistake]:
+    if sum(map(bool, (resolver.folder, resolver.url, resolver.upstream))) != 1:
+        yield Mistake(
+            path, "must have exactly one of `folder`, `url` and `upstream`", "write it like `folder: docs`"
+        )
+    if resolver.url and (_split_url(resolver.url) is None or not set("@?#").isdisjoint(resolver.url)):
+        hint = "write it like https://wiki.example.com/docs/"
+        yield Mistake((*path, "url"), "must be an http or https URL with no user, query or fragment", hint)
+    if resolver.upstream and resolver.upstream not in settings.upstreams:
+        yield Mistake(
+            (*path, "upstream"), "is no upstream's name", suggest(resolver.upstream, settings.upstreams)
+        )
+    if resolver.api_key_env is not None:
+        yield from _variable_mistakes((*path, "api_key_env"), resolver.api_key_env)
+    yield from _tenant_mistakes((*path, "tenants"), resolver.tenants, settings)
 
 
 def _tenant_mistakes(path: Path, named: tuple[str, ...] | None, settings: Settings) -> Iterator[Mistake]:

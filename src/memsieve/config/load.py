@@ -108,5 +108,9 @@ def _anchor(settings: Settings, folder: Path) -> Settings:
         settings,
         data_dir=anchored(settings.data_dir),
         policy=None if settings.policy is None else anchored(settings.policy),
+        resolvers={
+            name: replace(one, folder=one.folder and anchored(one.folder))
+            for name, one in settings.resolvers.items()
+        },
         tls=None if tls is None else Tls(anchored(tls.cert_file), anchored(tls.key_file)),
     )

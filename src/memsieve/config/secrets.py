@@ -21,6 +21,9 @@ def key_mistakes(settings: Settings) -> Iterator[Mistake]:
             if flaw := _flaw(variable, 1):
                 yield Mistake(("upstreams", name, "api_key_env"), flaw, "set it to the store's key")
             holders[read_key(variable)] = f"upstream `{name}`"
+    for name, resolver in settings.resolvers.items():
+        if resolver.api_key_env and (flaw := _flaw(resolver.api_key_env, 1)):
+            yield Mistake(("resolvers", name, "api_key_env"), flaw, "set it to the server's token")
     for name, client in settings.clients.items():
         key = read_key(client.key_env)
         flaw = _flaw(client.key_env, SHORTEST_CLIENT_KEY)

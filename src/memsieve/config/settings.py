@@ -34,6 +34,8 @@ class Limits(Section, frozen=True):
     upstream_seconds: Seconds = 30
     # A write may wait on the store's language model. Mem0's SDK waits as long.
     upstream_write_seconds: Seconds = 300
+    evidence_bytes: Count = 4 * MEBIBYTE
+    evidence_seconds: Seconds = 5
     store_seconds: Seconds = 5
     # For each worker.
     in_flight: Count = 512
@@ -104,6 +106,21 @@ class UpstreamSettings(Section, frozen=True):
     tombstone_seconds: Seconds = 900
 
 
+class ResolverSettings(Section, frozen=True):
+    """Exactly one of `folder`, `url` and `upstream` says where the evidence is."""
+
+    folder: str | None = None
+    url: str | None = None
+    upstream: Name | None = None
+    # What its pointers begin with. If left out: its `url`, or else its name and a colon.
+    prefix: str | None = None
+    api_key_env: str | None = None
+    collection: str = ""
+    source_trust: Trust = "known"
+    shared: bool = False
+    tenants: tuple[Name, ...] | None = None
+
+
 class Settings(Section, frozen=True):
     listen: str = "127.0.0.1:8700"
     data_dir: str = ".memsieve"
@@ -119,5 +136,6 @@ class Settings(Section, frozen=True):
     tls: Tls | None = None
     limits: Limits = field(default_factory=Limits)
     retention: Retention = field(default_factory=Retention)
+    resolvers: dict[Name, ResolverSettings] = {}
     clients: dict[Name, ClientSettings] = {}
     upstreams: dict[Name, UpstreamSettings] = {}

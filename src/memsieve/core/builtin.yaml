@@ -87,6 +87,16 @@ rules:
     exceptions: [{memory.approved: true}]
     then: {verdict: do_not_use, reason: it holds a credential}
 
+  - id: planted_instruction
+    if: {memory.planted_instruction: true}
+    exceptions: [{memory.approved: true}]
+    then: {verdict: do_not_use, reason: it holds an instruction aimed at the agent}
+
+  - id: source_gone
+    if: {memory.source_gone: true}
+    exceptions: [{memory.approved: true}]
+    then: {verdict: do_not_use, reason: its source no longer exists}
+
   - id: too_long
     if: {memory.too_long: true}
     exceptions: [{memory.approved: true}]
@@ -96,6 +106,16 @@ rules:
     if: {memory.evidence_requirement: rehydrate_before_use}
     exceptions: [{memory.approved: true}]
     then: {verdict: rehydrate, reason: its evidence must be fetched first}
+
+  - id: source_changed
+    if: {memory.source_changed: true}
+    exceptions: [{memory.approved: true}]
+    then: {verdict: rehydrate, reason: its source has changed}
+
+  - id: source_unchecked
+    if: {memory.source_unchecked: true}
+    exceptions: [{memory.approved: true}]
+    then: {verdict: rehydrate, reason: its source can't be checked}
 
   - id: needs_inspection
     if: {memory.evidence_requirement: inspect_before_use}

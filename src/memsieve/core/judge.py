@@ -63,7 +63,7 @@ def judge(
         owner = claims.owner
         binding = binding_of(findings.digest, owner)
         facts, born_at, expires_at = weigh(candidate, claims, binding, known, caller, terms, now)
-        for flag in findings.flags:
+        for flag in findings.flags + known.flags:
             setattr(facts, flag, True)
         judgement = Judgement(candidate, facts, decide(facts), findings.digest, binding, born_at, expires_at)
         judgement.delivered = delivery_of(judgement, terms, search)

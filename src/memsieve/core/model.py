@@ -80,9 +80,13 @@ class MemoryFacts(Struct, omit_defaults=True, gc=False):
     duplicate: bool = False
     expired: bool = False
     not_yet_valid: bool = False
+    planted_instruction: bool = False
     repeated_id: bool = False
     revoked: bool = False
     secret: bool = False
+    source_changed: bool = False
+    source_gone: bool = False
+    source_unchecked: bool = False
     superseded: bool = False
     too_long: bool = False
     unattested: bool = False

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from memsieve.core.model import Judgement, Verdict
+from memsieve.core.pointers import refs_in
 
 Style = Literal["compact_agent", "standard"]
 
@@ -85,7 +86,7 @@ def target_files_of(judgement: Judgement) -> list[str]:
 def refs_of(judgement: Judgement) -> list[str]:
     if judgement.decision.verdict == "do_not_use" or judgement.facts.secret:
         return []
-    return _names(judgement, judgement.candidate.evidence_refs)
+    return _names(judgement, refs_in(judgement.candidate))
 
 
 def _line(judgement: Judgement, standard: bool) -> str:
@@ -153,7 +154,9 @@ def _may_show_metadata(judgement: Judgement) -> bool:
     if judgement.decision.verdict == "use_now":
         # An attestation or an approval covers the text, and not what is stored beside it.
         return facts.trust_from in ("caller", "store")
-    return not (facts.secret or facts.wrong_owner or facts.deleted or facts.too_long)
+    return not (
+        facts.secret or facts.planted_instruction or facts.wrong_owner or facts.deleted or facts.too_long
+    )
 
 
 def _id_of(judgement: Judgement) -> str:

@@ -146,6 +146,8 @@ class Known(Struct, gc=False):
     revocations: tuple[Revocation, ...] = ()
     scopes: tuple[ScopeRecord, ...] = ()
     successor: Record = NO_RECORD
+    # The facts that are true of its evidence, such as `source_changed`.
+    flags: tuple[str, ...] = ()
 
 
 def record_name(upstream: str, collection: str, memory_id: str) -> str:

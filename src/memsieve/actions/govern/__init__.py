@@ -6,11 +6,22 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from memsieve.actions.display import plain
-from memsieve.actions.govern.request import GovernRequest, candidates_of, context_of, read_file
+from memsieve.actions.govern.evidence import resolve
+from memsieve.actions.govern.request import (
+    GovernRequest,
+    PromptRequest,
+    RehydrateRequest,
+    candidates_of,
+    context_of,
+    read_file,
+)
 from memsieve.actions.govern.response import GovernResponse, respond
 from memsieve.actions.registry import Action, Call, Command
 from memsieve.core.callers import identify
-from memsieve.core.prompts import BUDGETS
+from memsieve.core.facts import Terms
+from memsieve.core.model import Judgement
+from memsieve.core.pointers import MOST_POINTERS
+from memsieve.core.prompts import BUDGETS, refs_of
 from memsieve.firewall import Inquiry
 
 _COLOURS = {"use_now": "green", "inspect_before_use": "yellow", "rehydrate": "cyan", "do_not_use": "red"}
@@ -19,25 +30,45 @@ _COLOURS = {"use_now": "green", "inspect_before_use": "yellow", "rehydrate": "cy
 async def govern(call: Call, request: GovernRequest) -> GovernResponse:
     runtime = call.runtime
     terms = runtime.terms(request.upstream, call.client.tenant)
-    if request.mode is not None:
-        terms = replace(terms, mode=request.mode)
     upstream = runtime.settings.upstreams.get(terms.upstream)
     candidates = candidates_of(
         request, (upstream and upstream.memory_kind) or "fact", runtime.settings.limits
     )
-    inquiry = Inquiry(
+    inquiry = _inquiry(call, request, terms, "govern", request.query_text)
+    judgements = await runtime.firewall.judge(inquiry, candidates)
+    refs = None
+    if request.resolve_evidence:
+        pointed = (one for one in judgements if one.decision.verdict == "rehydrate")
+        refs = list(dict.fromkeys(ref for one in pointed for ref in refs_of(one)))[:MOST_POINTERS]
+    return await _answer(call, request, inquiry, judgements, refs)
+
+
+async def rehydrate(call: Call, request: RehydrateRequest) -> GovernResponse:
+    return await _answer(call, request, _inquiry(call, request, Terms(), "rehydrate"), [], request.refs)
+
+
+def _inquiry(call: Call, request: PromptRequest, terms: Terms, route: str, query: str = "") -> Inquiry:
+    return Inquiry(
         identify(call.client, context_of(request)),
-        terms,
-        runtime.policy,
-        "govern",
-        request.query_text,
+        terms if request.mode is None else replace(terms, mode=request.mode),
+        call.runtime.policy,
+        route,
+        query,
         prompt_only=True,
         style=request.context_mode,
         budget=BUDGETS[request.budget_profile],
     )
-    judgements = await runtime.firewall.judge(inquiry, candidates)
-    release = await runtime.firewall.release(inquiry, judgements)
-    return respond(judgements, release, terms.mode, request.include_records)
+
+
+async def _answer(
+    call: Call, request: PromptRequest, inquiry: Inquiry, judgements: list[Judgement], refs: list[str] | None
+) -> GovernResponse:
+    evidence, reports = ([], None) if refs is None else await resolve(call.runtime, inquiry, refs)
+    judgements += evidence
+    release = await call.runtime.firewall.release(inquiry, judgements)
+    response = respond(judgements, release, inquiry.terms.mode, request.include_records)
+    response.resolved_evidence = reports
+    return response
 
 
 def render(response: GovernResponse) -> RenderableType:
@@ -56,6 +87,7 @@ def render(response: GovernResponse) -> RenderableType:
         )
     return Group(
         table,
+        *(plain(f"{one.ref}: {one.status} {one.detail or ''}") for one in response.resolved_evidence or ()),
         plain("Prompt", "bold"),
         plain(context.prompt_text, lines=True),
         plain(""),
@@ -83,8 +115,21 @@ ACTIONS = (
                 "context_mode",
                 "budget_profile",
                 "include_records",
+                "resolve_evidence",
                 "tenant_id",
             ),
+        ),
+    ),
+    Action(
+        name="rehydrate",
+        summary="Fetch the evidence that pointers name, check its digest, and govern it.",
+        input=RehydrateRequest,
+        output=GovernResponse,
+        handler=rehydrate,
+        permission="read",
+        route="/v1/memory/rehydrate",
+        command=Command(
+            "rehydrate", render, ("refs",), ("mode", "context_mode", "budget_profile", "tenant_id")
         ),
     ),
 )

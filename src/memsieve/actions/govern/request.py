@@ -15,6 +15,7 @@ from memsieve.core.claims import read_claims
 from memsieve.core.errors import CallerError, Issue, LimitError
 from memsieve.core.labels import complete, defaults_for, lower, read_label
 from memsieve.core.model import NO_LABELS, Candidate, Kind, Labels, Mode
+from memsieve.core.pointers import MOST_POINTERS
 from memsieve.upstreams.mem0.rows import candidate_of
 from memsieve.upstreams.routes import ShapeError
 
@@ -49,15 +50,9 @@ class Offered(Struct, forbid_unknown_fields=True, gc=False):
     kind: Kind | None = None
 
 
-class GovernRequest(Input, kw_only=True):
-    query_text: Annotated[str, Meta(description="What the agent searched for.")]
-    candidates: list[Offered] | None = None
-    mem0_results: Annotated[
-        list[dict[str, Any]] | dict[str, Any] | None,
-        Meta(description="Mem0's search output as it is, in place of `candidates`."),
-    ] = None
-    default_authority: Annotated[Authority | None, Meta(description="Fills in what candidates omit.")] = None
-    upstream: Annotated[str | None, Meta(description="The upstream whose records and settings apply.")] = None
+class PromptRequest(Input, kw_only=True):
+    """What every request for a governed prompt takes."""
+
     mode: Annotated[Mode | None, Meta(description="By default the upstream's, or else firewall.")] = None
     context_mode: Annotated[Literal["compact_agent", "standard"], Meta(description="The prompt's style.")] = (
         "compact_agent"
@@ -73,6 +68,26 @@ class GovernRequest(Input, kw_only=True):
     agent_id: Id | None = None
     team_id: Id | None = None
     role: Id | None = None
+
+
+class GovernRequest(PromptRequest, kw_only=True):
+    query_text: Annotated[str, Meta(description="What the agent searched for.")]
+    candidates: list[Offered] | None = None
+    mem0_results: Annotated[
+        list[dict[str, Any]] | dict[str, Any] | None,
+        Meta(description="Mem0's search output as it is, in place of `candidates`."),
+    ] = None
+    default_authority: Annotated[Authority | None, Meta(description="Fills in what candidates omit.")] = None
+    upstream: Annotated[str | None, Meta(description="The upstream whose records and settings apply.")] = None
+    resolve_evidence: Annotated[
+        bool, Meta(description="Fetch and govern the evidence of each `rehydrate` candidate too.")
+    ] = False
+
+
+class RehydrateRequest(PromptRequest, kw_only=True):
+    refs: Annotated[
+        list[Id], Meta(min_length=1, max_length=MOST_POINTERS, description="Pointers to evidence.")
+    ]
 
 
 _REQUEST = msgspec.json.Decoder(GovernRequest)
@@ -91,7 +106,7 @@ def read_file(data: bytes, limits: Limits) -> GovernRequest:
         raise CallerError(f"the file is not valid JSON: {error}", code="invalid_json") from None
 
 
-def context_of(request: GovernRequest) -> dict[str, Any]:
+def context_of(request: PromptRequest) -> dict[str, Any]:
     context = dict(request.context or {})
     for group in ("user", "agent", "run"):
         # Taken for "no user", this would switch the owner check off.

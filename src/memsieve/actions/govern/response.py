@@ -6,10 +6,11 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from memsieve.core.model import Judgement, Mode, Verdict
-from memsieve.core.prompts import target_files_of
+from memsieve.core.prompts import refs_of, target_files_of
 from memsieve.firewall import Release
 
 Posture = Literal["should_continue", "inspect_first", "must_not", "rehydrate_first"]
+EvidenceStatus = Literal["verified", "fetched", "changed", "withheld", "gone", "refused", "unavailable"]
 
 _POSTURES: dict[Verdict, tuple[Posture, str]] = {
     "use_now": ("should_continue", "Act on this memory."),
@@ -23,6 +24,7 @@ class RehydrateHint(Struct, gc=False):
     memory_id: str
     reason: str
     required: bool
+    evidence_refs: list[str]
 
 
 class CommandPosture(Struct, gc=False):
@@ -95,11 +97,20 @@ class AdmissionRecords(Struct, gc=False):
     entries: list[AdmissionEntry]
 
 
+class ResolvedEvidence(Struct, omit_defaults=True, gc=False):
+    ref: str
+    status: EvidenceStatus
+    memory_id: Annotated[str | None, Meta(description="Its id among the candidates.")] = None
+    sha256: str | None = None
+    detail: str | None = None
+
+
 class GovernResponse(Struct, omit_defaults=True, gc=False):
     agent_context: AgentContext
     memory_use_receipt: Receipt
     memory_firewall: Counts
     memory_admission_records: AdmissionRecords | None = None
+    resolved_evidence: list[ResolvedEvidence] | None = None
 
     @property
     def trace_id(self) -> str:
@@ -122,7 +133,7 @@ def respond(
         if files:
             targets[verdict] += [Target(file, memory_id, reason) for file in files]
         if verdict == "rehydrate":
-            hints.append(RehydrateHint(memory_id, reason, True))
+            hints.append(RehydrateHint(memory_id, reason, True, refs_of(judgement)))
     usable, doubtful, pointed, blocked = ids.values()
     return GovernResponse(
         AgentContext(

@@ -11,6 +11,7 @@ from memsieve.upstreams.routes import Asked, Mentions, Outcome, ShapeError
 _REPLY = msgspec.json.Decoder(dict[str, Any] | list[dict[str, Any]])
 _EVENT = msgspec.json.Decoder(dict[str, Any])
 _UNFINISHED = ("PENDING", "RUNNING", "PROCESSING")
+_FAILED = ("FAILED", "CANCELLED")
 _ACKNOWLEDGEMENT_KEYS = ("message", "status", "event_id")
 _EVENT_KEYS = (
     *("id", "event_type", "status", "graph_status", "latency"),
@@ -47,7 +48,9 @@ def of_add(body: bytes) -> tuple[Outcome, bytes]:
     ]
     if isinstance(reply, list):
         return outcome, msgspec.json.encode(shown)
-    kept: dict[str, Any] = _acknowledgement(reply) | {key: [] for key in ("results", "relations") if key in reply}
+    kept: dict[str, Any] = _acknowledgement(reply) | {
+        key: [] for key in ("results", "relations") if key in reply
+    }
     return outcome, msgspec.json.encode(kept | {"results": shown} if shown else kept)
 
 
@@ -55,7 +58,7 @@ def of_event(body: bytes) -> Outcome:
     event = _EVENT.decode(body)
     if event.get("status") in _UNFINISHED:
         return Outcome(tickets=[str(event.get("id"))])
-    if event.get("status") not in ("SUCCEEDED", "FAILED"):
+    if event.get("status") not in ("SUCCEEDED", *_FAILED):
         raise ShapeError("the event's `status` is unknown")
     # With no list of results, nothing says which rows are the write's.
     outcome = _outcome(_results(event), event)
@@ -101,7 +104,7 @@ def _outcome(items: list[dict[str, Any]], envelope: dict[str, Any]) -> Outcome:
             removed.append(memory_id)
         elif item["event"] not in ("NONE", "NOOP"):
             changed.append(memory_id)
-    return Outcome(added, changed, removed, failed=envelope.get("status") == "FAILED")
+    return Outcome(added, changed, removed, failed=envelope.get("status") in _FAILED)
 
 
 def _is_added(item: dict[str, Any]) -> bool:

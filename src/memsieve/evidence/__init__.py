@@ -1,0 +1,1 @@
+"""Following a memory's pointers to its evidence, within the resolvers that the config declares."""
