@@ -1,6 +1,7 @@
 """What the store costs a search, and how the ledger's tools do on a large ledger.
 
 python -m benchmarks.ledger_scale path --store redis
+python -m benchmarks.ledger_scale retention --store redis
 python -m benchmarks.ledger_scale scale --store sqlite --entries 1000000
 """
 
@@ -29,6 +30,7 @@ from memsieve.stores.open import open_store
 from tests.support.ledgers import KEYS, TENANT, prompt_for, retrieval, settings_for
 from tests.support.services import RedisServer
 
+ENTRIES = {"path": 20_000, "retention": 10_000, "scale": 1_000_000}
 RECORDS = 100_000
 PROMPT = "Alice likes green tea in the morning. " * 66
 
@@ -131,6 +133,25 @@ async def measure_scale(settings, redis, count):
     await store.close()
 
 
+async def measure_retention(settings, seconds=20, rate=3000):
+    """Append with prompts at a steady rate, far past the bound, and watch the ledger's length."""
+    store = await open_store(settings, KEYS)
+    entries, longest = sample_entries(rate // 100, RECORDS), 0
+    prompt = prompt_for(entries[0], PROMPT)
+    upkeep, started = asyncio.create_task(store.maintain()), time.perf_counter()
+    for tick in range(seconds * 100):
+        await asyncio.sleep(started + tick / 100 - time.perf_counter())
+        batch = [renewed(entry, tick * rate + n) for n, entry in enumerate(entries)]
+        await asyncio.gather(*(store.append(TENANT, entry, prompt) for entry in batch))
+        if tick % 10 == 0:
+            longest = max(longest, await store.length(TENANT))
+    reached = seconds * rate / (time.perf_counter() - started)
+    assert (await verify(store, TENANT)).ok
+    upkeep.cancel()
+    print(f"{reached:,.0f} entries a second; bound {store.retention.ledger_entries:,}, longest {longest:,}")
+    await store.close()
+
+
 async def stream(settings, job):
     store, file = await open_store(settings, KEYS), Path(settings.data_dir) / "export.jsonl"
     peak, process = 0, psutil.Process()
@@ -168,17 +189,20 @@ def measure_stream(settings, job):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("what", choices=["path", "scale"])
+    parser.add_argument("what", choices=ENTRIES)
     parser.add_argument("--store", choices=["redis", "sqlite"], default="redis")
-    parser.add_argument("--entries", type=int, help="default: 20,000 for path, 1,000,000 for scale")
+    parser.add_argument("--entries", type=int, help=f"default: {ENTRIES}")
     options = parser.parse_args()
-    count = options.entries or (20_000 if options.what == "path" else 1_000_000)
+    count = options.entries or ENTRIES[options.what]
     with ExitStack() as stack:
         redis = stack.enter_context(RedisServer()) if options.store == "redis" else None
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         settings = settings_for(folder, redis and redis.url, seconds=60, retention={"ledger_entries": count})
         if options.what == "path":
             uvloop.run(measure_path(settings, redis, count))
+            return
+        if options.what == "retention":
+            uvloop.run(measure_retention(settings))
             return
         uvloop.run(measure_scale(settings, redis, count))
         # A new process for each, so that its peak is its own.

@@ -68,6 +68,8 @@ def test_only_the_operator_reads_the_ledger_and_one_tenant_at_a_time(server):
     assert post(server, "/v1/ledger/explain", server.operator_key, trace_id=trace_id).status_code == 404
     reply = post(server, "/v1/ledger/explain", server.operator_key, trace_id=trace_id, tenant_id="other")
     assert reply.json()["entry"]["client"] == "other"
+    for name in ("verify", "checkpoint", "rotate-key"):
+        assert post(server, f"/v1/ledger/{name}", server.operator_key, tenant_id="othre").status_code == 404
     assert post(server, "/v1/ledger/verify", server.operator_key, export="/etc/hostname").status_code == 400
 
 

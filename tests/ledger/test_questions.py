@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 import pytest
 
@@ -106,3 +107,8 @@ async def test_a_forged_entry_is_marked_and_does_not_hide_the_real_one(store, st
     assert [one.intact for one in (await exposures(store, TENANT, "m9")).exposures] == [False]
     await tamper(store, store_url, lambda entries: entries.pop(0))
     assert not (await explain(store, TENANT, trace_id)).intact
+
+
+async def test_a_prompt_past_its_time_is_not_shown_even_before_it_is_erased(store):
+    await store.append(TENANT, entry := retrieval("m", at=time.time() - 4000), prompt_for(entry))
+    assert (await explain(store, TENANT, entry.trace_id)).prompt_text is None

@@ -137,7 +137,7 @@ async def test_a_planned_failover_loses_nothing_to_the_old_master(opened):
     with topologies.sentinel() as (sentinel, _, replica):
         store = await opened(as_user(sentinel), seconds=1, redis_sentinel=RedisSentinel("main"))
         async with Load(store) as load:
-            run(sentinel, "SENTINEL", "FAILOVER", "main")
+            topologies.order_failover(sentinel)
             while "role:slave" in run(replica, "INFO"):  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
             await load.progresses()

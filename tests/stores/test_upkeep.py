@@ -127,3 +127,18 @@ async def test_notes_are_dropped(store, store_url, monkeypatch):
         monkeypatch.setattr(rows, "time", SimpleNamespace(time=lambda: time.time() + 40 * DAY))
         await store.keeper.tend()
         assert await store.count(TENANT, table) == 0
+
+
+async def test_age_counts_while_the_ledger_is_just_over_its_count(opened, store_url):
+    store = await opened(store_url, retention={"ledger_entries": 200, "ledger_days": 0.01})
+    await fill(store, 50, at=time.time() - 1000)
+    young = await fill(store, 151)
+    await store.keeper.tend()
+    assert await trace_ids(store) == young
+
+
+async def test_a_writer_with_no_server_applies_retention_as_it_ends(opened, store_url):
+    store = await opened(store_url, retention={"ledger_entries": 3})
+    ids = await fill(store, 10)
+    await store.close()
+    assert await trace_ids(await opened(store_url)) == ids[-3:]

@@ -3,13 +3,14 @@
 import ipaddress
 import re
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from redis import ResponseError
 
 from tests.support.services import RedisServer, find_program, free_port, wait_until
 
@@ -117,6 +118,15 @@ def sentinel():
         ) as watcher:
             wait_until(lambda: "ok" in str(run(watcher, "SENTINEL", "REPLICAS", "main")), "Sentinel's survey")
             yield watcher, master, replica
+
+
+def order_failover(watcher):
+    def accepted():
+        # It is refused until Sentinel has heard from the replica lately.
+        with suppress(ResponseError):
+            return run(watcher, "SENTINEL", "FAILOVER", "main")
+
+    wait_until(accepted, "Sentinel to accept a failover")
 
 
 def write_certificate(folder):

@@ -12,7 +12,8 @@ from rich.text import Text
 
 from memsieve.actions.display import plain
 from memsieve.actions.registry import Action, Call, Command, FileText, Input
-from memsieve.core.errors import CallerError
+from memsieve.core.documents import suggest
+from memsieve.core.errors import CallerError, NotFoundError
 from memsieve.ledger.reports import Report
 from memsieve.stores.checkpoints import Checkpoint, Signer
 
@@ -48,18 +49,28 @@ async def verify(call: Call, request: Verify) -> Verification:
     from memsieve.ledger.verify import verify as verify_tenant
 
     store, saved = call.runtime.store, _read_saved(request.checkpoint)
-    if request.tenant_id is not None:
-        tenants = {call.client.tenant}
-        if saved and saved.tenant not in tenants:
-            raise CallerError(f"the saved checkpoint is of tenant {saved.tenant[:64]!r}")
-    else:
+    if request.tenant_id is None:
         tenants = {*await store.tenants(), *call.runtime.tenants, *([saved.tenant] if saved else [])}
+    elif saved is None:
+        tenants = {await _known_tenant(call)}
+    elif saved.tenant == call.client.tenant:
+        tenants = {saved.tenant}
+    else:
+        raise CallerError(f"the saved checkpoint is of tenant {saved.tenant[:64]!r}")
     reports = []
     for tenant in sorted(tenants):
         with call.progress(f"Verifying {tenant}", await store.length(tenant)) as advance:
             its_own = saved if saved and saved.tenant == tenant else None
             reports.append(await verify_tenant(store, tenant, its_own, advance))
     return Verification(all(report.ok for report in reports), reports)
+
+
+async def _known_tenant(call: Call) -> str:
+    """A misspelt name must not pass as a tenant whose ledger is empty."""
+    known = sorted({*await call.runtime.store.tenants(), *call.runtime.tenants})
+    if (tenant := call.client.tenant) not in known:
+        raise NotFoundError(f"no tenant is named {tenant!r}; {suggest(tenant, known)}", code="unknown_tenant")
+    return tenant
 
 
 async def verify_here(call: Call, request: VerifyHere) -> Verification:
@@ -107,12 +118,12 @@ def _read_saved(text: str | None) -> Checkpoint | None:
 
 async def checkpoint(call: Call, request: Input) -> SavedCheckpoint:
     store = call.runtime.store
-    state = await store.keeper.checkpoint(call.client.tenant)
+    state = await store.keeper.checkpoint(await _known_tenant(call))
     return SavedCheckpoint(Signer(store.keys, state.key_number).public_key.hex(), state.head)
 
 
 async def rotate_key(call: Call, request: Input) -> Rotation:
-    store, tenant = call.runtime.store, call.client.tenant
+    store, tenant = call.runtime.store, await _known_tenant(call)
     number = (await store.keeper.checkpoint(tenant, rotate=True)).key_number
     public_key = Signer(store.keys, number).public_key.hex()
     details = {"key_number": number, "public_key": public_key}
@@ -124,9 +135,9 @@ def render_verification(result: Verification) -> Text:
     lines = []
     for report in result.tenants:
         outcome = ("intact", "bold green") if report.ok else ("DAMAGED", "bold red")
-        counts = f", {report.entries:,} entries"
+        counts = f", {report.entries:,} {'entry' if report.entries == 1 else 'entries'}"
         if report.unsigned:
-            counts += f", of which {report.unsigned:,} await a checkpoint"
+            counts += f", {report.unsigned:,} since the last checkpoint"
         if report.trimmed:
             counts += f"; retention has dropped {report.trimmed:,} before them"
         lines.append(Text.assemble(plain(report.tenant), ": ", outcome, counts))

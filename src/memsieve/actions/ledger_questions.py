@@ -119,7 +119,9 @@ def _pairs(values: dict[str, object]) -> Table:
 
 
 def _table(*headers: str) -> Table:
-    return Table(*(Column(header, overflow="fold") for header in headers), box=None, pad_edge=False)
+    # A trace id is there to be copied, so it stays on one line.
+    columns = (Column(header, overflow="fold", no_wrap=header == "trace") for header in headers)
+    return Table(*columns, box=None, pad_edge=False)
 
 
 def _candidates(entry: Retrieval) -> Table:

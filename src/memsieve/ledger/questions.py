@@ -1,5 +1,6 @@
 """Indexed look-ups: one trace, and everyone who was given one memory."""
 
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing
@@ -43,9 +44,11 @@ async def explain(store: Store, tenant: str, trace_id: str) -> Explanation:
 async def _prompt(store: Store, tenant: str, stored: Stored) -> str | None:
     found = await store.prompt(tenant, stored)
     try:
-        return json.decode(found, type=Prompt).prompt_text if found else None
+        prompt = json.decode(found or b"", type=Prompt)
     except ValueError:
         return None
+    # With no server running, it may be waiting to be erased.
+    return prompt.prompt_text if time.time() - prompt.at < store.retention.prompt_seconds else None
 
 
 async def exposures(

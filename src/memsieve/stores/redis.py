@@ -281,6 +281,7 @@ class RedisStore(Store):
         return list(dict.fromkeys(warnings))
 
     async def close(self) -> None:
+        await self.keeper.take_leave(list(self._appends))
         self._closed = True
         batchers: list[Batcher[Any, Any]] = [*self._appends.values(), *self._gets.values()]
         self._appends, self._gets = {}, {}

@@ -178,6 +178,7 @@ class SqliteStore(Store):
         return [f"only {free >> 20} MiB are free for {self.path}; on a full disk every retrieval is refused"]
 
     async def close(self) -> None:
+        await self.keeper.take_leave(list(self._appends))
         while self._appends:
             await self._appends.popitem()[1].close()
         self._closed = True

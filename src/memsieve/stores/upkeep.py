@@ -7,6 +7,7 @@ import asyncio
 import logging
 import secrets
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -26,6 +27,7 @@ log = logging.getLogger("memsieve.ledger")
 
 _TICK_SECONDS = 1
 _LEASE_SECONDS = 3
+_LEAVE_SECONDS = 2
 _DAY_MS = 24 * 3600 * 1000
 _ATTEMPTS = 50
 
@@ -36,8 +38,10 @@ class Keeper:
         self._name = secrets.token_hex(8)
         # Each tenant's unfinished segment. Whoever lacks it reads those entries again.
         self._segments: dict[str, Segment] = {}
+        self._has_run = False
 
     async def run(self) -> None:
+        self._has_run = True
         trouble = None
         while True:
             try:
@@ -59,6 +63,14 @@ class Keeper:
                 failure = error
         if failure:
             raise failure
+
+    async def take_leave(self, tenants: Iterable[str]) -> None:
+        """A short-lived writer tends what it wrote to, so that retention holds with no server too."""
+        if not self._has_run:
+            with suppress(StoreError, TimeoutError):
+                async with asyncio.timeout(_LEAVE_SECONDS):
+                    for tenant in tenants:
+                        await self._tend(tenant)
 
     async def checkpoint(self, tenant: str, *, rotate: bool = False) -> State:
         """Sign all that is stored now, with the next key if asked."""
@@ -133,11 +145,12 @@ class Keeper:
         state.next_segment, state.indexed, state.indexed_ms = number + 1, segment.through, tally.last_ms
         await book.save({**segment.values(number), checkpoint_name(number): json.encode(state.head)})
 
-    def _is_due(self, state: State, number: int, ms: int) -> bool:
+    def _is_due(self, state: State, number: int, ms: int, *, by_count: bool = True) -> bool:
         """Judged by authentic entries alone: a flood of forged ones can't push real ones out."""
         retention = self._store.retention
         too_old = ms < time.time() * 1000 - retention.ledger_days * _DAY_MS
-        return number > 0 and (too_old or state.head.entries - number >= retention.ledger_entries)
+        too_many = by_count and state.head.entries - number >= retention.ledger_entries
+        return number > 0 and (too_old or too_many)
 
     async def _trim_segments(self, book: Book) -> None:
         state = book.state
@@ -162,16 +175,14 @@ class Keeper:
             await self._trim(book, head, {})
             return
         # A large ledger at its bound waits for a whole segment to be due.
-        limit = store.retention.ledger_entries
-        if limit < head.entries - floor.entries <= limit * 1.01:
-            return
+        by_count = head.entries - floor.entries > store.retention.ledger_entries * 1.01
         tally, linker, due = Tally(floor), linker_for(store.keys, book.tenant), START
         async for page in store.pages(book.tenant, floor.position, head.position):
             for stored in page:
                 link = linker.read(stored)
                 if link is None or not link.authentic or (step := tally.step(link)) < 1:
                     continue
-                if not self._is_due(state, tally.entries + step, link.ms):
+                if not self._is_due(state, tally.entries + step, link.ms, by_count=by_count):
                     break
                 tally.add(link, stored.trace_id)
                 due = stored.position
