@@ -21,7 +21,7 @@ def fill(mem0):
             1: {"replaced_by": f"note-{number + 2}"},
             2: {"url": f"https://example.com/{number}"},
             3: {"good_until": "2999-01-01"},
-            4: {"topic": "shipping"},
+            4: {"topic": "shipping", "replaced_by": None, "url": None},
         }.get(number % 10)
         text = f"Order {number} ships to depot {number % 37}"
         mem0.plant(text, USERS[number // 250], metadata=metadata)
