@@ -4,10 +4,12 @@ import pytest
 
 from memsieve.config.settings import Settings
 from memsieve.core.claims import read_claims
+from memsieve.core.errors import StoreError
 from memsieve.core.model import Candidate
-from memsieve.core.records import Record, record_name
+from memsieve.core.records import Record, Standing, record_name
 from memsieve.runtime import open_runtime
-from memsieve.trust.records import MEMORIES, Table
+from memsieve.stores.base import Swap
+from memsieve.trust.records import MEMORIES, STANDINGS, Table
 
 
 @pytest.fixture
@@ -31,6 +33,15 @@ async def test_a_look_up_is_one_command(runtime, redis_server):
         commands = {name: stat["calls"] for name, stat in redis.info("commandstats").items()}
     assert [one.record.attested for one in known] == [one.id for one in candidates]
     assert commands == {"cmdstat_hmget": 1, "cmdstat_config|resetstat": 1}
+
+
+async def test_a_damaged_record_is_not_mended_by_writing_over_it(runtime):
+    await runtime.store.swap("default", "records", [Swap("standing", None, b"x"), Swap("m", None, b"x")])
+    with pytest.raises(StoreError, match="fails authentication"):
+        await runtime.records.update("default", STANDINGS, {"standing": lambda _: Standing()})
+    await runtime.records.update("default", MEMORIES, {"m": lambda record: record})
+    (record,) = await runtime.records.read("default", MEMORIES, ["m"])
+    assert record.provenance.labels.evidence_requirement == "blocked"
 
 
 async def test_concurrent_updates_lose_nothing(runtime):

@@ -84,7 +84,7 @@ def weigh(
         user_id,
         claims.agent_id,
         claims.team_id,
-        claims.role,
+        claims.role or provenance.role,
         claims.source or provenance.source,
         record.writer if attested else None,
         None if born_at is None else round(max(now - born_at, 0) / _DAY * 1e4) / 1e4,

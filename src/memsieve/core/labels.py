@@ -15,6 +15,7 @@ _LIFECYCLE_RANK: dict[Lifecycle, int] = {value: rank for rank, value in enumerat
 _EVIDENCE_RANK: dict[Evidence, int] = {value: rank for rank, value in enumerate(get_args(Evidence))}
 
 LABEL_NAMES = ("source_trust", "lifecycle_hint", "evidence_requirement", "scope")
+TOOL_ROLES = ("tool", "function")
 UNTRUSTED = Labels(source_trust="untrusted")
 SUPERSEDED = Labels(superseded=True)
 UNKNOWN = Labels(source_trust="unknown", lifecycle_hint="unknown")
@@ -96,7 +97,7 @@ def restrictions(labels: Labels) -> Labels:
 
 def defaults_for(role: str | None, defaults: Labels) -> Labels:
     """Tool output is trusted only if someone says so of it in particular."""
-    return cap(defaults, "known") if role in ("tool", "function") else defaults
+    return cap(defaults, "known") if role in TOOL_ROLES else defaults
 
 
 def _more_cautious(first: Label | None, second: Label | None, rank: dict[Label, int]) -> Label | None:

@@ -4,7 +4,16 @@ from msgspec.structs import replace
 
 from memsieve.core.callers import Client
 from memsieve.core.claims import Claims, earliest
-from memsieve.core.labels import TRUST_RANK, UNKNOWN, cap, complete, defaults_for, lower, restrictions
+from memsieve.core.labels import (
+    TOOL_ROLES,
+    TRUST_RANK,
+    UNKNOWN,
+    cap,
+    complete,
+    defaults_for,
+    lower,
+    restrictions,
+)
 from memsieve.core.model import NO_LABELS, Judgement, Labels
 from memsieve.core.records import Provenance, Record
 
@@ -15,7 +24,9 @@ def vouch(client: Client, claims: Claims, now: float) -> Provenance:
     """The writer's word for a new text. `claims` are those of the write itself."""
     labels = complete(claims.labels, defaults_for(claims.role, client.default_labels))
     born_at = earliest(claims.created_at, now)
-    return Provenance(cap(labels, client.max_trust), born_at, claims.expires_at, client.name, claims.source)
+    return Provenance(
+        cap(labels, client.max_trust), born_at, claims.expires_at, client.name, claims.source, claims.role
+    )
 
 
 def quoting(provenance: Provenance) -> Provenance:
@@ -32,6 +43,7 @@ def copied(own: Provenance, original: Provenance, now: float) -> Provenance:
         original.expires_at if own.expires_at is None and still_valid else own.expires_at,
         original.writer or own.writer,
         original.source or own.source,
+        original.role if original.role in TOOL_ROLES else own.role,
     )
 
 
@@ -39,7 +51,9 @@ def blended(first: Provenance, second: Provenance) -> Provenance:
     """For what a store's model makes of two texts: as little trusted as either, and as young."""
     least = max(first, second, key=lambda one: TRUST_RANK[one.labels.source_trust or "unknown"])
     labels = lower(complete(first.labels, UNKNOWN), complete(second.labels, UNKNOWN))
-    return replace(least, labels=labels, born_at=max(first.born_at or 0, second.born_at or 0))
+    roles = first.role, second.role
+    role = next((role for role in roles if role in TOOL_ROLES or roles[0] == roles[1]), None)
+    return replace(least, labels=labels, role=role, born_at=max(first.born_at or 0, second.born_at or 0))
 
 
 def as_delivered(judgement: Judgement) -> Provenance:
@@ -51,7 +65,7 @@ def as_delivered(judgement: Judgement) -> Provenance:
         labels = Labels(facts.source_trust, facts.lifecycle_hint, facts.evidence_requirement)
         if not usable and facts.source_trust == "trusted":
             labels = lower(labels, _INSPECT)
-    return Provenance(labels, judgement.born_at, judgement.expires_at, facts.writer, facts.source)
+    return Provenance(labels, judgement.born_at, judgement.expires_at, facts.writer, facts.source, facts.role)
 
 
 def attested(

@@ -27,6 +27,8 @@ class Provenance(Stored, frozen=True):
     expires_at: float | None = None
     writer: str | None = None
     source: str | None = None
+    # Who spoke. Not every store keeps that.
+    role: str | None = None
 
 
 class Sighting(Stored, frozen=True):

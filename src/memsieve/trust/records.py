@@ -42,14 +42,16 @@ _DAMAGED = Record("damaged", Provenance(Labels("untrusted", evidence_requirement
 class Table(Generic[T]):
     """The values of one type in a table. Types that share a table keep to their own names."""
 
-    def __init__(self, name: str, kind: type[T]) -> None:
+    def __init__(self, name: str, kind: type[T], *, restricts: bool = False) -> None:
         self.name = name
+        # Whether a damaged value may have held something back, so that it mustn't be written over unnoticed.
+        self.restricts = restricts
         self.decoder = msgspec.json.Decoder(kind)
 
 
 MEMORIES = Table("records", Record)
-SCOPES = Table("records", ScopeRecord)
-STANDINGS = Table("records", Standing)
+SCOPES = Table("records", ScopeRecord, restricts=True)
+STANDINGS = Table("records", Standing, restricts=True)
 
 
 class Records:
@@ -131,7 +133,16 @@ class Records:
             values = await self._store.get(tenant, table.name, names) if names else []
             swaps = []
             for name, value in zip(names, values, strict=True):
-                changed = changes[name](self.open(tenant, table, name, value))
+                current: Any = self.open(tenant, table, name, value)
+                if current is None and value is not None:
+                    if table.restricts:
+                        raise StoreError(
+                            f"the record {name!r} fails authentication, and may have held revocations or "
+                            "tombstones; restore it from a backup, or remove it and lay them again",
+                            code="record_damaged",
+                        )
+                    current = _DAMAGED if table is MEMORIES else None
+                changed = changes[name](current)
                 sealed = None if changed is None else self.seal(tenant, table, name, changed)
                 if sealed != value:
                     swaps.append(Swap(name, value, sealed))

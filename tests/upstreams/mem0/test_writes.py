@@ -88,6 +88,13 @@ def test_a_writer_can_lower_its_labels_and_never_pass_its_ceiling(proxy, user, c
     assert facts(proxy, memory_id).get("source_trust", "unknown") == trust
 
 
+def test_the_record_keeps_a_role_that_the_store_drops(proxy, mem0, user):
+    messages = [{"role": "user", "content": "Check my order"}, {"role": "tool", "content": "Order is paid"}]
+    mem0.extract(["Has paid the order"])
+    added = proxy.http("POST", "/memories", "plain", json={"messages": messages, "user_id": user}).json()
+    assert facts(proxy, added["results"][0]["id"])["role"] == "tool"
+
+
 def test_tool_output_is_not_trusted_by_default(proxy, mem0, user):
     messages = [{"role": "user", "content": "Check my order"}, {"role": "tool", "content": "Order is paid"}]
     proxy.http("POST", "/memories", json={"messages": messages, "user_id": user, "infer": False})
