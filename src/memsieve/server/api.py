@@ -13,10 +13,10 @@ from msgspec import json
 
 from memsieve.actions.failures import error_body
 from memsieve.actions.registry import AnyAction
-from memsieve.core.errors import CallerError, MemsieveError, NotFoundError, UnavailableError
+from memsieve.core.errors import MemsieveError, NotFoundError, UnavailableError
 from memsieve.server.access import Access
 from memsieve.server.endpoints import Endpoint
-from memsieve.server.errors import error_headers, explained, log, send_error
+from memsieve.server.errors import WrongMethodError, error_headers, explained, log, send_error
 from memsieve.server.openapi import openapi_document
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def build_api(
     def document() -> bytes:
         return json.encode(openapi_document(list(routed.values()), keyless=not runtime.settings.clients))
 
-    @route("/openapi.json", http_method="GET", media_type="application/json")
+    @route("/openapi.json", http_method=["GET", "HEAD"], media_type="application/json")
     async def openapi() -> bytes:
         return document()
 
@@ -56,7 +56,7 @@ def build_api(
         if not isinstance(raised, HTTPException):
             error = explained(raised)
         elif raised.status_code == 405:
-            error = _wrong_method("GET")
+            error = WrongMethodError("GET, HEAD")
         else:
             close = get_close_matches(request.scope["path"][:100], [*routed, *PROBES], 1, 0.8)
             hint = f"did you mean {close[0]}?" if close else "see /openapi.json; upstreams are at /proxy/NAME"
@@ -83,10 +83,6 @@ def _handler(path: str, endpoint: Endpoint) -> ASGIRouteHandler:
         if scope["method"] == "POST":
             await endpoint.serve(scope, receive, send)
         else:
-            await send_error(send, _wrong_method("POST"))
+            await send_error(send, WrongMethodError("POST"))
 
     return handle
-
-
-def _wrong_method(allowed: str) -> CallerError:
-    return CallerError(f"this route takes {allowed}", code="method_not_allowed", status=405)

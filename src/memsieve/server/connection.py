@@ -1,15 +1,39 @@
 """uvicorn's HTTP protocol, with the bounds that it lacks: a request's time to arrive, and its headers."""
 
 import asyncio
+from typing import Any, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from msgspec import json
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol, RequestResponseCycle
 
 from memsieve.actions.failures import ErrorBody
 from memsieve.config.settings import MEBIBYTE, Limits
 
 HEADER_BYTES = MEBIBYTE
+# Up to this size, copying a body costs less than a second write.
+_JOINED_BYTES = 64 << 10
+
+
+class _JoiningTransport:
+    """What a response is written to. It holds a head back until its small body follows."""
+
+    cycle: RequestResponseCycle
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._write = transport.write
+        self._held = b""
+        self.close = transport.close
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        cycle = self.cycle
+        if self._held:
+            data, self._held = self._held + data, b""
+        elif 0 < cycle.expected_content_length <= _JOINED_BYTES and cycle.scope["method"] != "HEAD":
+            self._held = data
+            return
+        self._write(data)
 
 
 class BoundedProtocol(HttpToolsProtocol):
@@ -23,6 +47,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._joining = _JoiningTransport(transport)
         self._deadline = self.loop.call_later(self.limits.request_seconds, transport.close)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -67,6 +92,11 @@ class BoundedProtocol(HttpToolsProtocol):
                 data = b"\r\n".join((start, *headers, b"", data[upgrade.args[0] :]))
                 self.parser = HttpRequestParser(self)
         return self._refuse(400, "invalid_http", "the request is not valid HTTP/1.1")
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._joining.cycle = cycle
+        cycle.transport = cast(asyncio.Transport, self._joining)
+        super()._start_asgi_task(cycle, app)
 
     def _should_upgrade(self) -> bool:
         """Keeps uvicorn from starting on a request that offers an upgrade."""

@@ -6,10 +6,16 @@ from msgspec import json
 
 from memsieve.actions.failures import error_body
 from memsieve.bugs import describe_bug
-from memsieve.core.errors import MemsieveError, UnavailableError
+from memsieve.core.errors import CallerError, MemsieveError, UnavailableError
 from memsieve.server.asgi import JSON, Send, respond
 
 log = logging.getLogger("memsieve")
+
+
+class WrongMethodError(CallerError):
+    def __init__(self, allowed: str) -> None:
+        super().__init__(f"this route takes {allowed}", code="method_not_allowed", status=405)
+        self.allowed = allowed
 
 
 def explained(error: Exception) -> MemsieveError:
@@ -23,6 +29,8 @@ def explained(error: Exception) -> MemsieveError:
 def error_headers(error: MemsieveError) -> dict[str, str]:
     if isinstance(error, UnavailableError):
         return {"retry-after": "1"}
+    if isinstance(error, WrongMethodError):
+        return {"allow": error.allowed}
     return {"www-authenticate": "Bearer"} if error.status == 401 else {}
 
 

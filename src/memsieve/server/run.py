@@ -8,6 +8,7 @@ import signal
 import socket
 import ssl
 import sys
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -29,6 +30,8 @@ from memsieve.server.workers import supervise
 # Longer than SDKs and load balancers keep an idle connection, so that it is they who close it.
 _KEEP_ALIVE_SECONDS = 75
 _BACKLOG = 2048
+# How long a stop waits for a request that may already be on its way over an open connection.
+_LAST_CALL_SECONDS = 1
 
 Catalog = Callable[[], Sequence[AnyAction]]
 
@@ -139,3 +142,20 @@ class _Server(uvicorn.Server):
         self._ready()
         await super().main_loop()
         self._stopping.set()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        """uvicorn would close idle connections at once, under a request that it hasn't read yet."""
+        for server in self.servers:
+            server.close()
+        for listener in sockets or ():
+            listener.close()
+        # From here on, each response says `Connection: close`.
+        state, deadline = self.server_state, time.monotonic() + _LAST_CALL_SECONDS
+        state.lame_duck = True
+        for connection in list(state.connections):
+            connection.retire(within=0)
+        while time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+            if not state.connections:
+                break
+        await super().shutdown(sockets)

@@ -55,10 +55,10 @@ def supervise(work: Work, count: int, ready: Callable[[], None], closing: Callab
             _replace_ended(workers, work)
             time.sleep(_POLL_SECONDS)
     finally:
-        for worker in workers:
-            worker.process.terminate()
         # Once the workers close it too, new connections are refused rather than left waiting.
         closing()
+        for worker in workers:
+            worker.process.terminate()
         for worker in workers:
             worker.process.join()
 
