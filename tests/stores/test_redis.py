@@ -138,7 +138,8 @@ async def test_a_planned_failover_loses_nothing_to_the_old_master(opened):
         store = await opened(as_user(sentinel), seconds=1, redis_sentinel=RedisSentinel("main"))
         async with Load(store) as load:
             topologies.order_failover(sentinel)
-            while "role:slave" in run(replica, "INFO"):  # noqa: ASYNC110
+            asking = "SENTINEL", "GET-MASTER-ADDR-BY-NAME", "main"
+            while run(sentinel, *asking)[1] != str(replica.port):  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
             await load.progresses()
             await load.progresses()
