@@ -100,7 +100,7 @@ class Runtime:
 
 
 @asynccontextmanager
-async def open_runtime(settings: Settings, *, serving: bool) -> AsyncIterator[Runtime]:
+async def open_runtime(settings: Settings, *, serving: bool, proxying: bool = True) -> AsyncIterator[Runtime]:
     """With `serving`, the upkeep of the store, the policy and pending writes runs in the background."""
     policy_file = PolicyFile(settings.policy)
     policy = policy_file.load()
@@ -113,7 +113,7 @@ async def open_runtime(settings: Settings, *, serving: bool) -> AsyncIterator[Ru
                 runtime.store.maintain,
                 lambda: runtime.review_feed.maintain(runtime.tenants),
                 lambda: policy_file.follow(runtime.firewall, runtime.records, runtime.tenants),
-                *(proxy.maintain for proxy in runtime.proxies.values()),
+                *(proxy.maintain for proxy in (runtime.proxies.values() if proxying else ())),
             ]
             tasks = [asyncio.create_task(_keep_running(job)) for job in jobs]
         yield runtime

@@ -59,6 +59,12 @@ class SqliteStore(Store):
             self._file = file
         return self._file
 
+    def release_file(self) -> None:
+        """Close the connection until its next use. None may be open across a fork."""
+        if self._file is not None:
+            self._file.close()
+            self._file = None
+
     async def run(self, work: Callable[[SqliteFile], T]) -> T:
         pause, deadline = 0.001, 0.0
         while True:

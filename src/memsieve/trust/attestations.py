@@ -93,7 +93,13 @@ class Attestations:
         self._keys = keys
 
     async def begin(
-        self, client: Client, upstream: str, drafts: Sequence[Draft], *, one_owner: bool = True
+        self,
+        client: Client,
+        upstream: str,
+        drafts: Sequence[Draft],
+        *,
+        one_owner: bool = True,
+        quarantine: bool = True,
     ) -> Write:
         """Settle what the writer may vouch for. All the drafts have the same metadata and owner."""
         now, first = time.time(), drafts[0]
@@ -119,7 +125,7 @@ class Attestations:
             first.claims.user_id,
             first.candidate.collection,
         )
-        return await self._quarantine(client.tenant, write, first)
+        return await self._quarantine(client.tenant, write, first) if quarantine else write
 
     async def defer(self, tenant: str, write: Write) -> None:
         """Keep a write whose result comes later, so that any worker can finish it."""

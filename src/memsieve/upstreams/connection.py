@@ -1,10 +1,11 @@
 """Calling an upstream. The only module that knows the HTTP client."""
 
 from datetime import timedelta
+from functools import cached_property
 from urllib.parse import urlsplit
 
 from pyreqwest import exceptions
-from pyreqwest.client import ClientBuilder
+from pyreqwest.client import Client, ClientBuilder
 
 from memsieve.config.settings import Limits
 from memsieve.core.errors import CallerError, UpstreamError
@@ -36,6 +37,11 @@ class Connection:
         self._url = url.rstrip("/")
         self._limits = limits
         self._write_timeout = timedelta(seconds=limits.upstream_write_seconds)
+
+    @cached_property
+    def _client(self) -> Client:
+        # Made on first use: once a process has one, its forked children can have none.
+        url, limits = self._url, self._limits
         builder = (
             ClientBuilder()
             .follow_redirects(False)
@@ -43,7 +49,7 @@ class Connection:
             .connect_timeout(timedelta(seconds=_CONNECT_SECONDS))
             .pool_idle_timeout(timedelta(seconds=_IDLE_SECONDS if url.startswith("http:") else 50))
         )
-        self._client = (builder.no_proxy() if urlsplit(url).hostname in _LOOPBACK else builder).build()
+        return (builder.no_proxy() if urlsplit(url).hostname in _LOOPBACK else builder).build()
 
     async def send(self, request: Request, headers: dict[str, str], *, writes: bool = False) -> Reply:
         """The reply, decompressed. A redirect is an error: it would lead around the proxy."""
@@ -75,7 +81,8 @@ class Connection:
             raise CallerError("the request's address or one of its headers can't be sent on") from None
 
     async def close(self) -> None:
-        await self._client.close()
+        if "_client" in vars(self):
+            await self._client.close()
 
     def _error(self, what: str, status: int | None = None) -> UpstreamError:
         return UpstreamError(f"upstream {self._name!r} {what}", status=status)
