@@ -22,6 +22,7 @@ from memsieve.core.veil import Veil
 from memsieve.examiner import Examiner
 from memsieve.keys import Keys
 from memsieve.stores.base import Store
+from memsieve.telemetry.visits import current_traceparent
 from memsieve.trust.books import Books
 
 CheckSources = Callable[[Client, Sequence[Candidate]], Awaitable[dict[int, tuple[str, ...]]]]
@@ -118,6 +119,7 @@ class Pipeline:
             caller.agent_id,
             caller.user_id,
             self.veil(caller.context),
+            traceparent=current_traceparent(),
         )
         notes, noted = self._sightings.notes_of(tenant, list(filter(_was_read_out, judgements)), now)
         await self._store.append(tenant, entry, Prompt(trace_id, now, prompt_text, caller.run_id), notes)
@@ -128,7 +130,7 @@ class Pipeline:
 
     async def record_event(self, client: Client, action: str, details: dict[str, Any]) -> str:
         now = time.time()
-        event = Event(_new_trace_id(now), now, client.name, action, details)
+        event = Event(_new_trace_id(now), now, client.name, action, details, current_traceparent())
         await self._store.append(client.tenant, event)
         return event.trace_id
 

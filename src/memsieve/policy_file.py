@@ -11,6 +11,7 @@ from memsieve.core.documents import describe
 from memsieve.core.errors import PolicyError, StoreError
 from memsieve.core.policy import Policy, compile_policy
 from memsieve.firewall import Pipeline
+from memsieve.telemetry.meters import PolicyMeter
 from memsieve.trust.records import Records, Table
 
 log = logging.getLogger(__name__)
@@ -20,10 +21,15 @@ _ANNOUNCED = Table("records", str)
 _ANNOUNCED_NAME = "policy"
 
 
+class _UnreadableError(PolicyError):
+    pass
+
+
 class PolicyFile:
     def __init__(self, path: str | None) -> None:
         self._path = None if path is None else Path(path)
         self._source: bytes | None = None
+        self.meter = PolicyMeter()
 
     def load(self) -> Policy:
         self._source = self._read()
@@ -31,6 +37,7 @@ class PolicyFile:
 
     async def follow(self, pipeline: Pipeline, records: Records, tenants: Sequence[str]) -> None:
         announced, previous, complaint = None, self._source, None
+        unread = False
         while True:
             policy = pipeline.policy
             if policy.digest != announced:
@@ -43,24 +50,26 @@ class PolicyFile:
                 source, settled = self._read(), previous
                 previous = source
                 # A file that is still being written can be a valid policy that lacks its last rules.
-                if source != self._source and source == settled:
-                    self._source = source
+                if (source != self._source or unread) and source == settled:
+                    self._source, complaint, unread = source, None, False
                     if not (source or b"").strip():
                         raise PolicyError("it is empty; to have no rules of your own, write `rules: []`")
                     pipeline.policy = await asyncio.to_thread(self._compile, source)
                     log.info("reloaded %s", self._path)
-                    complaint = None
+                    self.meter.note_loaded()
             except PolicyError as error:
                 problem = "; ".join(map(describe, error.issues)) or error.message
                 if problem != complaint:
                     log.error("the last good policy stays, since %s is refused: %s", self._path, problem)
-                complaint = problem
+                    self.meter.note_refused()
+                # A file that comes back as it was must end the complaint too.
+                complaint, unread = problem, isinstance(error, _UnreadableError)
 
     def _read(self) -> bytes | None:
         try:
             return None if self._path is None else self._path.read_bytes()
         except OSError as error:
-            raise PolicyError(f"can't read the policy {self._path}: {error.strerror}") from None
+            raise _UnreadableError(f"can't read the policy {self._path}: {error.strerror}") from None
 
     def _compile(self, source: bytes | None) -> Policy:
         try:

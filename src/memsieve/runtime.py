@@ -20,6 +20,7 @@ from memsieve.keys import Keys, load_keys
 from memsieve.policy_file import PolicyFile
 from memsieve.stores.base import Store
 from memsieve.stores.open import open_store
+from memsieve.telemetry.meters import PolicyMeter
 from memsieve.trust.books import Books
 from memsieve.trust.review_feed import ReviewFeed
 
@@ -40,6 +41,7 @@ class Runtime:
         self.books = Books(store, keys)
         self.records = self.books.records
         self.firewall = Pipeline(store, self.books, keys, settings.limits, policy)
+        self.policy_meter = PolicyMeter()
         self.review_feed = ReviewFeed(self.books.review)
         self.firewall.observers.append(self.review_feed.observe)
         self.tenants = sorted({client.tenant for client in settings.clients.values()} or {DEFAULT_TENANT})
@@ -106,6 +108,7 @@ async def open_runtime(settings: Settings, *, serving: bool, proxying: bool = Tr
     policy = policy_file.load()
     keys = load_keys(Path(settings.data_dir))
     runtime = Runtime(settings, keys, await open_store(settings, keys), policy)
+    runtime.policy_meter = policy_file.meter
     tasks: list[asyncio.Task[None]] = []
     try:
         if serving:

@@ -97,6 +97,8 @@ def render_entry(entry: Entry) -> Text:
 def render_explanation(result: Explanation) -> RenderableType:
     entry = result.entry
     about: dict[str, object] = {"trace": entry.trace_id, "at": _when(entry.at), "client": entry.client}
+    if entry.traceparent:
+        about["traceparent"] = entry.traceparent
     parts: list[RenderableType] = [] if result.intact else [_FORGED]
     if isinstance(entry, Event):
         return Group(*parts, _pairs({**about, "action": entry.action, **entry.details}))

@@ -37,6 +37,10 @@ def mistakes(settings: Settings) -> Iterator[Mistake]:
             "add `clients`, or listen on 127.0.0.1",
             unless="clients",
         )
+    if settings.monitoring_listen is not None:
+        monitoring = parse_address(settings.monitoring_listen)
+        if monitoring is None or monitoring.port is None:
+            yield Mistake(("monitoring_listen",), "must be HOST:PORT", "write it like 0.0.0.0:8701")
     yield from _redis_mistakes(settings)
     for name, path in (("data_dir", settings.data_dir), ("policy", settings.policy)):
         if path is not None and (not path.strip() or "\0" in path):

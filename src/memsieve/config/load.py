@@ -1,4 +1,4 @@
-"""From `memsieve.yaml` and flags to checked settings."""
+"""From `memsieve.yaml`, the environment and flags to checked settings."""
 
 import os
 from collections.abc import Mapping
@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from memsieve.config.checks import blank_identities, mistakes
+from memsieve.config.environment import Variable, read_variables
 from memsieve.config.secrets import key_mistakes
 from memsieve.config.settings import Settings, Tls
 from memsieve.core.documents import Document, parse_yaml, refusal, tidy
@@ -48,6 +49,8 @@ def _read(file: Path | None) -> tuple[Document, list[Issue]]:
 
 def _check(document: Document, issues: list[Issue], overrides: Mapping[str, Any], serving: bool) -> Settings:
     if isinstance(document.value, dict):
+        for variable in read_variables(document.value, issues):
+            document = _Overlaid(document, variable.overrides, variable)
         document = _Overlaid(document, overrides)
     value = tidy(document, Settings, issues)
     try:
@@ -71,18 +74,30 @@ def _check(document: Document, issues: list[Issue], overrides: Mapping[str, Any]
 
 
 class _Overlaid(Document):
-    """What a flag set stands on no line of the file."""
+    """What a flag or a variable set stands on no line of the file."""
 
-    def __init__(self, file: Document, overrides: Mapping[str, Any]) -> None:
+    def __init__(
+        self, file: Document, overrides: Mapping[str, Any], variable: Variable | None = None
+    ) -> None:
         super().__init__(_merge(file.value, overrides))
         self._file = file
         self._overrides = overrides
+        self._variable = variable
 
     def line(self, path: Place) -> int | None:
         return None if self._is_overridden(path) else self._file.line(path)
 
     def spelling(self, path: Place) -> str | None:
-        return None if self._is_overridden(path) else self._file.spelling(path)
+        if not self._is_overridden(path):
+            return self._file.spelling(path)
+        return self._variable.spelling(path) if self._variable else None
+
+    def issue(self, path: Place, message: str, hint: str | None = None) -> Issue:
+        if not self._is_overridden(path):
+            return self._file.issue(path, message, hint)
+        return super().issue(
+            path, f"{message} (in {self._variable.name})" if self._variable else message, hint
+        )
 
     def _is_overridden(self, path: Place) -> bool:
         value: Any = self._overrides

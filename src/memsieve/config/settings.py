@@ -133,6 +133,9 @@ class Settings(Section, frozen=True):
     redis_replicas: Annotated[int, Meta(ge=0)] | None = None
     policy: str | None = None
     workers: Count = 1
+    # A second port, for the probes and the metrics alone.
+    monitoring_listen: str | None = None
+    log_format: Literal["text", "json"] = "text"
     tls: Tls | None = None
     limits: Limits = field(default_factory=Limits)
     retention: Retention = field(default_factory=Retention)

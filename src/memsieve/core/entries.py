@@ -46,6 +46,8 @@ class Retrieval(Struct, tag_field="type", tag="retrieval", omit_defaults=True, g
     user_id: str | None = None
     # The caller's context as the rules saw it, veiled.
     context: dict[str, Any] = {}
+    # The request's W3C `traceparent`, if it had a valid one.
+    traceparent: str | None = None
 
 
 class Event(Struct, tag_field="type", tag="event", omit_defaults=True, gc=False):
@@ -56,6 +58,7 @@ class Event(Struct, tag_field="type", tag="event", omit_defaults=True, gc=False)
     client: str
     action: str
     details: dict[str, Any] = {}
+    traceparent: str | None = None
 
 
 Entry = Retrieval | Event

@@ -10,6 +10,7 @@ from memsieve.core.callers import Client
 from memsieve.core.entries import Enforcement
 from memsieve.core.errors import CallerError, ForbiddenError, MemsieveError, UnavailableError
 from memsieve.firewall import Pipeline
+from memsieve.telemetry.visits import note_error
 from memsieve.trust.books import Books
 from memsieve.upstreams.deletes import Deletes
 from memsieve.upstreams.exchange import Exchange, is_bound
@@ -59,6 +60,7 @@ class Proxy:
             return self.error_reply(MemsieveError("memsieve failed, and withheld the reply; see its log"))
 
     def error_reply(self, error: MemsieveError) -> Reply:
+        note_error(error.code)
         body = self.upstream.kind.error_body(error.status, error.code, f"memsieve: {error.message}")
         headers = (JSON_TYPE, ("retry-after", "1")) if isinstance(error, UnavailableError) else (JSON_TYPE,)
         return Reply(error.status, msgspec.json.encode(body), headers)

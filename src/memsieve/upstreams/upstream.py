@@ -12,6 +12,7 @@ from memsieve.config.settings import Limits, UpstreamSettings
 from memsieve.config.terms import terms_of
 from memsieve.core.errors import ConfigError, UpstreamError
 from memsieve.core.model import Candidate
+from memsieve.telemetry.meters import UpstreamMeter
 from memsieve.upstreams.connection import Connection
 from memsieve.upstreams.messages import JSON_TYPE, Reply, Request
 from memsieve.upstreams.routes import Api, ShapeError, StoreKind
@@ -46,6 +47,7 @@ class Upstream:
         )
         self._key = read_key(settings.api_key_env) if settings.api_key_env else None
         self._connection = Connection(name, settings.url, limits)
+        self.meter = UpstreamMeter()
 
     def headers_for(self, api: Api, callers_headers: dict[str, str]) -> dict[str, str]:
         passed = self._passed
@@ -61,7 +63,7 @@ class Upstream:
         return headers
 
     async def send(self, request: Request, headers: dict[str, str], *, writes: bool = False) -> Reply:
-        return await self._connection.send(request, headers, writes=writes)
+        return await self.meter.timed(self._connection.send(request, headers, writes=writes))
 
     def candidates(self, api: Api, rows: Sequence[Raw], collection: str = "") -> list[Candidate]:
         if len(rows) > self.limits.candidates:
