@@ -22,7 +22,7 @@ async def writes_for(requests, app):
     protocol.connection_made(transport)
     protocol.data_received(requests)
     while state.tasks:
-        await asyncio.sleep(0)
+        await asyncio.wait(state.tasks)
     return [call.args[0] for call in transport.write.call_args_list if call.args[0]]
 
 
