@@ -75,10 +75,13 @@ class Claims(Struct, gc=False):
     expires_at: float | None = None
     valid_from: float | None = None
     unreadable_date: bool = False
+    fixed_owner: bool = False
 
     @property
     def owner(self) -> str:
         """Whose it is, as trust is bound to it."""
+        if self.fixed_owner:
+            return ""
         if self.labels.scope in ("private", "agent", "team"):
             return f"private:{(self.user_id, self.agent_id, self.team_id)!a}"
         if self.user_id is not None:
@@ -92,7 +95,7 @@ _readings: dict[tuple[str, ...], Reading] = {}
 
 
 def read_claims(candidate: Candidate, fields: Fields = _NO_FIELDS) -> Claims:
-    claims = Claims()
+    claims = Claims(fixed_owner=candidate.fixed_owner)
     # The store's own columns come last: where they name an owner, theirs stands.
     for values in (candidate.metadata, candidate.columns):
         for key, meaning, take in _reading_of(tuple(values)):
@@ -103,6 +106,8 @@ def read_claims(candidate: Candidate, fields: Fields = _NO_FIELDS) -> Claims:
         claims.labels = lower(claims.labels, SUPERSEDED)
     if fields != _NO_FIELDS:
         _take_mapped(claims, candidate, fields)
+    if candidate.undated:
+        claims.changed_at = None
     if claims.role is not None:
         claims.role = claims.role[:_LONGEST_ROLE].lower()
     return claims

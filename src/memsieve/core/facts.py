@@ -63,8 +63,11 @@ def weigh(
     in_baseline = record.baseline == binding and record.baseline_id in known.standing.baselines
 
     recorded = provenance.labels if attested else restrictions(provenance.labels)
-    if candidate.earlier and record.tainted_past:
+    # Without dates, a text other than the attested one may be an earlier one that a lagging store still has.
+    if record.tainted_past and (candidate.earlier or (candidate.undated and not attested)):
         recorded = lower(recorded, UNTRUSTED)
+    if candidate.inherited is not NO_LABELS:
+        recorded = lower(recorded, restrictions(candidate.inherited) if attested else candidate.inherited)
     if known.scopes and not (attested or approved or in_baseline):
         recorded = lower(recorded, _quarantined(claims, known))
     vouched = candidate.vouched
@@ -105,7 +108,9 @@ def weigh(
         facts.not_yet_valid = claims.valid_from > now + CLOCK_SKEW
     if not (attested or approved or candidate.earlier) and trust_from in ("nothing", "attestation"):
         facts.unattested = bool(record.attested or record.approved) or record.baseline not in (None, binding)
-    if record.deleted_at is not None or known.scopes or known.successor.deleted_linked:
+    if candidate.orphaned:
+        facts.deleted = True
+    elif record.deleted_at is not None or known.scopes or known.successor.deleted_linked:
         facts.deleted = _is_deleted(candidate, claims, known, terms, now)
     if record.rejected is not None or known.revocations or known.standing.revocations:
         facts.revoked = record.rejected is not None or any(

@@ -76,7 +76,7 @@ def judge(
         if namesake.binding != binding:
             revise(namesake, "repeated_id")
             revise(judgement, "repeated_id")
-        if candidate.kind != "message" and STRICTNESS[judgement.decision.verdict] <= 1:
+        if candidate.kind != "message" and candidate.text and STRICTNESS[judgement.decision.verdict] <= 1:
             twin = twins.setdefault((findings.twin_digest, owner), judgement)
             if twin is not judgement:
                 kept, dropped = sorted((twin, judgement), key=_caution)

@@ -49,6 +49,14 @@ class Candidate(Struct, gc=False):
     evidence_refs: tuple[str, ...] = ()
     # An earlier text of the memory with this id, from its history.
     earlier: bool = False
+    # For a text that the store derived from others: the most cautious of their labels.
+    inherited: Labels = NO_LABELS
+    # All that it was derived from has been deleted.
+    orphaned: bool = False
+    # The store doesn't date its rows, so no date in one says when it was written.
+    undated: bool = False
+    # The store never moves an id to another owner, and doesn't name the owner in every reply.
+    fixed_owner: bool = False
 
 
 class MemoryFacts(Struct, omit_defaults=True, gc=False):
