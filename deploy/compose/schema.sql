@@ -1,0 +1,8 @@
+CREATE EXTENSION vector;
+
+CREATE TABLE memories (
+    id text PRIMARY KEY,
+    content text NOT NULL,
+    metadata jsonb NOT NULL DEFAULT '{}',
+    embedding vector
+);

@@ -1,0 +1,9 @@
+clients:
+  app:
+    key_env: APP_KEY
+    default_labels: {source_trust: trusted, lifecycle_hint: current}
+upstreams:
+  memories:
+    kind: mem0
+    url: https://api.mem0.ai
+    api_key_env: MEM0_API_KEY
