@@ -137,7 +137,7 @@ def candidates_of(request: GovernRequest, kind: Kind, limits: Limits) -> list[Ca
         candidates = [_candidate(offered, kind) for offered in request.candidates]
     else:
         candidates = _mem0_candidates(request.mem0_results, kind)
-    defaults = _labels(request.default_authority, None)
+    defaults = labels_of(request.default_authority, None)
     for position, candidate in enumerate(candidates):
         if len(candidate.text) > limits.text_chars:
             raise LimitError(
@@ -158,7 +158,7 @@ def _candidate(offered: Offered, kind: Kind) -> Candidate:
         offered.metadata or {},
         kind=offered.kind or kind,
         backend=offered.source_backend,
-        vouched=_labels(offered.authority, offered.lifecycle_hint),
+        vouched=labels_of(offered.authority, offered.lifecycle_hint),
         evidence_refs=offered.evidence_refs or (),
     )
 
@@ -177,7 +177,7 @@ def _mem0_candidates(results: Any, kind: Kind) -> list[Candidate]:
 
 
 @lru_cache(maxsize=256)
-def _labels(authority: Authority | None, lifecycle_hint: str | None) -> Labels:
+def labels_of(authority: Authority | None, lifecycle_hint: str | None) -> Labels:
     labels = read_label("lifecycle_hint", lifecycle_hint)
     if authority is not None:
         for name in authority.__struct_fields__:
