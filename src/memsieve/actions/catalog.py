@@ -8,6 +8,7 @@ from memsieve.actions.registry import AnyAction
 MODULES: list[str] = [
     "govern",
     # One module a line.
+    "documents",
     "policy",
     "policy_replay",
     "ledger_questions",
