@@ -30,7 +30,7 @@ class Examiner:
                 self._findings.clear()
             findings = self._findings[digest] = self._read(candidate.text, digest)
         if candidate.metadata and metadata_has_secret(candidate.metadata):
-            return replace(findings, flags=(*findings.flags, "secret"))
+            return replace(findings, flags=(*findings.flags, "secret"), secret_in_metadata=True)
         return findings
 
     def _read(self, text: str, digest: str) -> TextFindings:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from memsieve.config.settings import Limits
+from memsieve.config.settings import Settings
 from memsieve.core.callers import Caller, Client
 from memsieve.core.claims import read_claims
 from memsieve.core.entries import Admission, Enforcement, Event, Prompt, Retrieval
@@ -21,6 +21,10 @@ from memsieve.core.prompts import BUDGETS, render_prompt
 from memsieve.core.veil import Veil
 from memsieve.examiner import Examiner
 from memsieve.keys import Keys
+from memsieve.outdating import Outdating
+from memsieve.outdating.notes import Notebook
+from memsieve.outdating.readings import Readings
+from memsieve.outdating.writes import WrittenFacts
 from memsieve.stores.base import Store
 from memsieve.telemetry.visits import current_traceparent
 from memsieve.trust.books import Books
@@ -52,7 +56,7 @@ class Release(NamedTuple):
 
 
 class Pipeline:
-    def __init__(self, store: Store, books: Books, keys: Keys, limits: Limits, policy: Policy) -> None:
+    def __init__(self, store: Store, books: Books, keys: Keys, settings: Settings, policy: Policy) -> None:
         self.policy = policy
         self.veil = Veil(keys.digest)
         # Told of each retrieval once it is on the ledger. They must be quick.
@@ -63,13 +67,18 @@ class Pipeline:
         self._records = books.records
         self._sightings = books.sightings
         self._keys = keys
-        self._limits = limits
-        self._examiner = Examiner(keys.digest, limits.text_chars)
+        self._limits = settings.limits
+        self._examiner = Examiner(keys.digest, settings.limits.text_chars)
+        notebook, readings = Notebook(books.facts, keys.digest), Readings(keys.digest, settings.updates)
+        self._outdating = Outdating(notebook, readings, books.records)
+        books.attestations.onlooker = WrittenFacts(
+            notebook, readings, books.records, self._examiner.examine, lambda: self.policy, settings
+        )
 
     async def judge(
         self, inquiry: Inquiry, candidates: Sequence[Candidate], want: int | None = None
     ) -> list[Judgement]:
-        """Decide, and leave no trace. Nothing that this returns may leave before `release` has returned."""
+        """Decide, and note new facts. Nothing that this returns may leave before `release` has returned."""
         if len(candidates) > self._limits.candidates:
             raise LimitError(
                 f"{len(candidates):,} candidates are more than the {self._limits.candidates:,} "
@@ -77,20 +86,30 @@ class Pipeline:
             )
         caller, terms = inquiry.caller, inquiry.terms
         rows = [(candidate, read_claims(candidate, terms.fields)) for candidate in candidates]
-        known = await self._records.look_up(caller.client.tenant, terms.upstream, rows)
+        told = inquiry.prompt_only or not terms.upstream
+        recall = self._outdating.recall(caller, terms, rows, told, time.time())
+        known = await self._records.look_up(
+            caller.client.tenant, terms.upstream, recall.rows_to_look_up(), recall.epochs
+        )
         if self.check_sources is not None:
             for position, flags in (await self.check_sources(caller.client, candidates)).items():
                 known[position].flags = flags
-        return judge(
-            ((candidate, claims, one) for (candidate, claims), one in zip(rows, known, strict=True)),
-            self._examiner.examine,
-            inquiry.policy.bind(terms.mode, caller.context),
-            caller,
-            terms,
-            time.time(),
-            search=inquiry.search,
-            want=want,
-        )
+        decide, now = inquiry.policy.bind(terms.mode, caller.context), time.time()
+
+        def judge_from(start: int, want: int | None) -> list[Judgement]:
+            found = zip(rows[start:], known[start : len(rows)], strict=True)
+            return judge(
+                ((candidate, claims, one) for (candidate, claims), one in found),
+                self._examiner.examine,
+                decide,
+                caller,
+                terms,
+                now,
+                search=inquiry.search,
+                want=want,
+            )
+
+        return await self._outdating.review(recall, known, judge_from, decide, inquiry.search, want)
 
     async def release(self, inquiry: Inquiry, judgements: Sequence[Judgement]) -> Release:
         """Store the ledger entry and the prompt. If this raises, the caller gets no memory."""
@@ -101,7 +120,9 @@ class Pipeline:
         )
         if inquiry.prompt_only:
             delivery_in_prompt(judgements)
-        elif inquiry.enforcement != "enforce":
+        read_out = [judgement for judgement in judgements if _may_come_back(judgement, inquiry)]
+        notes, noted = self._sightings.notes_of(caller, read_out, now, from_store=not inquiry.prompt_only)
+        if inquiry.enforcement != "enforce":
             for judgement in judgements:
                 judgement.delivered = "full"
         entry = Retrieval(
@@ -121,7 +142,6 @@ class Pipeline:
             self.veil(caller.context),
             traceparent=current_traceparent(),
         )
-        notes, noted = self._sightings.notes_of(tenant, list(filter(_was_read_out, judgements)), now)
         await self._store.append(tenant, entry, Prompt(trace_id, now, prompt_text, caller.run_id), notes)
         self._sightings.stored(noted)
         for observer in self.observers:
@@ -143,6 +163,9 @@ class Pipeline:
             metadata=self.veil(facts.metadata) if facts.metadata else {},
             source=None if facts.source is None else self.veil.text(facts.source),
         )
+        if facts.secret:
+            # It may be in any of these.
+            veiled.scope = veiled.role = veiled.user_id = veiled.agent_id = veiled.team_id = None
         return Admission(
             facts.id,
             judgement.digest,
@@ -157,8 +180,13 @@ class Pipeline:
         )
 
 
-def _was_read_out(judgement: Judgement) -> bool:
+def _may_come_back(judgement: Judgement, inquiry: Inquiry) -> bool:
+    """Whether a write of this text is to be taken for a copy. One of a past or a retired text is news."""
+    if judgement.candidate.earlier:
+        return False
     if judgement.delivered == "full" or judgement.delivered == "marked":
+        return True
+    if inquiry.enforcement != "enforce" and judgement.facts.source_trust == "untrusted":
         return True
     return judgement.in_prompt and judgement.decision.verdict == "inspect_before_use"
 

@@ -70,7 +70,7 @@ def test_a_metadata_update_raises_nothing(before, update, record, mode):
     after = {**before, **update}
     claims = [read_claims(Candidate("m", "text", one)) for one in (before, after)]
     if not claims[0].labels.unreadable:
-        changed = amended(record, Client("c"), *claims, NOW)
+        changed = amended(record, Client("c"), *claims)
         assert strictness(after, changed, mode) >= strictness(before, record, mode)
 
 

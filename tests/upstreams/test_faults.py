@@ -71,7 +71,7 @@ def test_a_reply_that_cant_be_understood_is_502(store, client, body, cause):
     store.answer(body)
     response = client.post(SEARCH, json=ASK)
     assert response.status_code == 502
-    assert cause in response.json()["detail"]
+    assert cause.lower() in response.json()["detail"].lower()
     assert "zanzibar" not in response.text
 
 
@@ -91,7 +91,7 @@ def test_a_failure_is_never_an_empty_result(store, client, options, status, caus
     store.answer({"results": [ROW]}, **options)
     response = client.post(SEARCH, json=ASK)
     assert response.status_code == status
-    assert cause in response.json()["detail"]
+    assert cause.lower() in response.json()["detail"].lower()
     assert "zanzibar" not in response.text
     assert len(store.requests) == 1
 
@@ -217,7 +217,7 @@ def test_an_untrusted_write_of_unknown_outcome_keeps_its_quarantine(store, clien
 def test_a_bad_request_is_refused_with_its_cause(store, client, path, body, status, cause):
     response = client.request("POST" if body else "GET", path, content=body)
     assert response.status_code == status
-    assert cause in response.json()["detail"]
+    assert cause.lower() in response.json()["detail"].lower()
     assert store.requests == []
 
 

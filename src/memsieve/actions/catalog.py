@@ -21,6 +21,7 @@ MODULES: list[str] = [
     "review",
     "revoke",
     "confirm",
+    "quarantines",
 ]
 
 

@@ -106,7 +106,7 @@ async def decide(ruling: "Ruling", call: Call, request: Decide) -> Decided:
         {"upstream": one.upstream, "memory_id": one.memory_id, "version": one.version} for one in memories
     ]
     await call.runtime.firewall.record_event(call.client, f"review_{ruling}", {"memories": rows})
-    await call.runtime.books.review.rule(call.client.tenant, ruling, {one.name: one.binding for one in items})
+    await call.runtime.books.review.rule(call.client.tenant, ruling, {one.name: one for one in items})
     return Decided("approved" if ruling == "approve" else "rejected", memories)
 
 

@@ -13,11 +13,13 @@ OPERATOR = Client("operator", permissions=frozenset({"read", "write", "delete", 
 
 def build_client(name: str, settings: ClientSettings) -> Client:
     labels = settings.default_labels
+    # A client that vouches for what it writes means that it is true now.
+    lifecycle = labels.lifecycle_hint or ("current" if labels.source_trust in ("trusted", "known") else None)
     return Client(
         name,
         settings.tenant,
         settings.max_trust or labels.source_trust or "known",
-        Labels(labels.source_trust, labels.lifecycle_hint, labels.evidence_requirement, labels.scope),
+        Labels(labels.source_trust, lifecycle, labels.evidence_requirement, labels.scope),
         frozenset(settings.permissions),
         settings.user,
         settings.agent,

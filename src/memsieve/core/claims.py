@@ -8,7 +8,7 @@ from msgspec import Struct
 from memsieve.core.callers import name_of
 from memsieve.core.dates import read_instant
 from memsieve.core.fields import Fields
-from memsieve.core.labels import LABEL_NAMES, SUPERSEDED, UNTRUSTED, lower, read_label
+from memsieve.core.labels import LABEL_NAMES, SUPERSEDED, TOOL_ROLES, UNTRUSTED, lower, read_label
 from memsieve.core.model import NO_LABELS, Candidate, Labels
 
 _NO_FIELDS = Fields()
@@ -108,8 +108,6 @@ def read_claims(candidate: Candidate, fields: Fields = _NO_FIELDS) -> Claims:
         _take_mapped(claims, candidate, fields)
     if candidate.undated:
         claims.changed_at = None
-    if claims.role is not None:
-        claims.role = claims.role[:_LONGEST_ROLE].lower()
     return claims
 
 
@@ -154,6 +152,12 @@ def _take_name(claims: Claims, meaning: str, value: Any) -> None:
         setattr(claims, meaning, name)
 
 
+def _take_role(claims: Claims, _: str, value: Any) -> None:
+    # An SDK sends the role `user` unasked, so it can't undo a `tool` in the metadata.
+    if claims.role not in TOOL_ROLES and (name := name_of(value)) is not None:
+        claims.role = name[:_LONGEST_ROLE].lower()
+
+
 def _take_label(claims: Claims, meaning: str, value: Any) -> None:
     claims.labels = lower(claims.labels, read_label(meaning, value))
 
@@ -189,7 +193,8 @@ def _take_date(claims: Claims, meaning: str, value: Any) -> None:
 
 _TAKERS: dict[str, Taker] = {
     **dict.fromkeys(LABEL_NAMES, _take_label),
-    **dict.fromkeys(("user_id", "agent_id", "team_id", "namespace", "role"), _take_name),
+    **dict.fromkeys(("user_id", "agent_id", "team_id", "namespace"), _take_name),
+    "role": _take_role,
     **dict.fromkeys(("created_at", "updated_at", "valid_through", "invalid_from", "valid_from"), _take_date),
     "authority": _take_authority,
     "source": _take_source,

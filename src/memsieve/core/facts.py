@@ -17,9 +17,11 @@ from memsieve.core.records import Known
 
 # How far a store's clock may be from ours.
 CLOCK_SKEW = 5.0
+# Leads the binding of a row with a secret in its metadata: approving its text earlier didn't approve that.
+WITH_SECRET = "secret:"
 _DAY = 86_400
 # A `scope` label that is none of these names a namespace.
-_AUDIENCES = frozenset(
+AUDIENCES = frozenset(
     [
         "private",
         "agent",
@@ -58,7 +60,7 @@ def weigh(
     """The candidate's facts, apart from those about its text; then when it was born, and when it expires."""
     record = known.record
     provenance = record.provenance
-    attested = record.attested == binding
+    attested = record.attested == binding.removeprefix(WITH_SECRET)
     approved = record.approved == binding
     in_baseline = record.baseline == binding and record.baseline_id in known.standing.baselines
 
@@ -69,7 +71,7 @@ def weigh(
     if candidate.inherited is not NO_LABELS:
         recorded = lower(recorded, restrictions(candidate.inherited) if attested else candidate.inherited)
     if known.scopes and not (attested or approved or in_baseline):
-        recorded = lower(recorded, _quarantined(claims, known))
+        recorded = lower(recorded, _quarantined(candidate, claims, known))
     vouched = candidate.vouched
     if vouched is not NO_LABELS:
         vouched = cap(vouched, caller.client.max_trust)
@@ -104,8 +106,8 @@ def weigh(
         unreadable_label=labels.unreadable,
         wrong_owner=is_foreign(user_id, claims, labels.scope, caller, terms),
     )
-    if claims.valid_from is not None:
-        facts.not_yet_valid = claims.valid_from > now + CLOCK_SKEW
+    if claims.valid_from is not None or provenance.valid_from is not None:
+        facts.not_yet_valid = max(claims.valid_from or 0, provenance.valid_from or 0) > now + CLOCK_SKEW
     if not (attested or approved or candidate.earlier) and trust_from in ("nothing", "attestation"):
         facts.unattested = bool(record.attested or record.approved) or record.baseline not in (None, binding)
     if candidate.orphaned:
@@ -114,7 +116,14 @@ def weigh(
         facts.deleted = _is_deleted(candidate, claims, known, terms, now)
     if record.rejected is not None or known.revocations or known.standing.revocations:
         facts.revoked = record.rejected is not None or any(
-            revocation.covers(terms.upstream, record, claims.source, claims.created_at, claims.changed_at)
+            revocation.covers(
+                terms.upstream,
+                record,
+                claims.source,
+                claims.created_at,
+                claims.changed_at,
+                earlier=candidate.earlier,
+            )
             for revocation in (*known.revocations, *known.standing.revocations)
         )
     return facts, born_at, expires_at
@@ -135,7 +144,7 @@ def is_foreign(user_id: str | None, claims: Claims, scope: str | None, caller: C
     ):
         if scope in audiences and owner is not None and permitted is not None and owner not in permitted:
             return True
-    namespace = claims.namespace or (None if scope in _AUDIENCES else scope)
+    namespace = claims.namespace or (None if scope in AUDIENCES else scope)
     return bool(namespace and caller.namespace and namespace.lower() != caller.namespace.lower())
 
 
@@ -160,11 +169,11 @@ def _combine(
     return lower(said if trusts_claims else complete(said, UNKNOWN), claimed), source
 
 
-def _quarantined(claims: Claims, known: Known) -> Labels:
+def _quarantined(candidate: Candidate, claims: Claims, known: Known) -> Labels:
     labels = NO_LABELS
     for scope in known.scopes:
         for quarantine in scope.quarantines:
-            if claims.changed_at is None or quarantine.since <= claims.changed_at <= quarantine.until:
+            if quarantine.covers(candidate, claims.changed_at):
                 labels = lower(labels, quarantine.labels)
     return labels
 
@@ -184,7 +193,7 @@ def _is_deleted(candidate: Candidate, claims: Claims, known: Known, terms: Terms
             if not sweep.covers(candidate):
                 continue
             if record.touched_at is not None:
-                tombstones.append((sweep.at, sweep.at))
+                tombstones.append((sweep.at, max(sweep.at, record.landed_at or 0)))
             elif dated is None or dated <= sweep.at:
                 tombstones.append((sweep.at, sweep.at - CLOCK_SKEW))
     return any(

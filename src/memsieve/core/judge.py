@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from memsieve.core.callers import Caller, Client, identify
 from memsieve.core.claims import Claims, read_claims
-from memsieve.core.facts import Terms, weigh
+from memsieve.core.facts import WITH_SECRET, Terms, weigh
 from memsieve.core.labels import TRUST_RANK
 from memsieve.core.model import STRICTNESS, Candidate, Decision, Delivery, Judgement, MemoryFacts, Mode
 from memsieve.core.policy import Policy
@@ -24,6 +24,7 @@ class TextFindings(Struct, frozen=True, gc=False):
     twin_digest: str
     # The facts that are true of it, such as `secret`.
     flags: tuple[str, ...] = ()
+    secret_in_metadata: bool = False
 
 
 Examine = Callable[[Candidate], TextFindings]
@@ -62,6 +63,8 @@ def judge(
         findings = examine(candidate)
         owner = claims.owner
         binding = binding_of(findings.digest, owner)
+        if findings.secret_in_metadata:
+            binding = WITH_SECRET + binding
         facts, born_at, expires_at = weigh(candidate, claims, binding, known, caller, terms, now)
         for flag in findings.flags + known.flags:
             setattr(facts, flag, True)

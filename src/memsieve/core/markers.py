@@ -14,7 +14,11 @@ REASON_KEY = "memsieve_reason"
 _POINTER = "[rehydrate]"
 _UNVERIFIED = "[unverified]"
 _OUTDATED = "[possibly outdated]"
-_OUTDATED_REASONS = frozenset(("superseded", "stale"))
+# Copies of the text that Mem0 can leave in the metadata.
+_TEXT_COPIES = ("text_lemmatized", "data")
+# In ASCII, since a whole sentence of Japanese has no space in it either.
+_IS_WORD = re.compile(r"[!-~]{0,300}").fullmatch
+_OUTDATED_REASONS = frozenset(("superseded", "stale", "stale_date"))
 # At the start of a line, where a row's text would begin, after any bullet.
 _LEADING_MARKERS = re.compile(
     rf"^([-*\d.) \t]{{0,8}})(?:(?:{re.escape(_UNVERIFIED)}|{re.escape(_OUTDATED)}) ?)+", re.MULTILINE
@@ -54,8 +58,31 @@ def unmark(text: str, *, overwrites: bool) -> tuple[str, bool]:
                 "and writing it would replace the real text; send new text, or leave the text out",
                 code="placeholder_write",
             )
-    return unmarked, _UNVERIFIED in text or _OUTDATED in text
+    return unmarked, holds_marker(text)
+
+
+def before_markers(text: str) -> str:
+    """A prompt up to its first line that quotes a marked memory."""
+    starts = [at for marker in (_UNVERIFIED, _OUTDATED) if (at := text.find(marker)) >= 0]
+    return text[: text.rfind("\n", 0, min(starts)) + 1] if starts else text
+
+
+def holds_marker(text: str) -> bool:
+    return _UNVERIFIED in text or _OUTDATED in text
 
 
 def without_verdict_keys(metadata: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in metadata.items() if key not in (VERDICT_KEY, REASON_KEY)}
+
+
+def without_copies(metadata: dict[str, Any], text: str) -> dict[str, Any]:
+    """Only short, plain values: a title or a summary says what the text says."""
+    folded = text.casefold().strip()
+
+    def is_safe(value: Any) -> bool:
+        if not isinstance(value, str):
+            return not isinstance(value, dict | list)
+        word = value.casefold()
+        return _IS_WORD(word) is not None and folded not in word and (len(word) < 4 or word not in folded)
+
+    return {key: value for key, value in metadata.items() if key not in _TEXT_COPIES and is_safe(value)}

@@ -106,7 +106,9 @@ def conclude(outcomes: Iterable[tuple[Rule, int]], mode: Mode) -> Decision:
     shadow = tuple(rule.id for _, rule, _ in said if rule.state == "shadow")
     active = [entry for entry in said if entry[1].state == "active"]
     if not active:
-        return Decision("inspect_before_use", (UNVERIFIED,), "nothing vouches for it", shadow=shadow)
+        return Decision(
+            "inspect_before_use", (UNVERIFIED,), "nothing shows it to be trusted and current", shadow=shadow
+        )
     verdict, first, first_failed = active[0]
     return Decision(
         verdict,

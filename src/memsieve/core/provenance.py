@@ -25,7 +25,13 @@ def vouch(client: Client, claims: Claims, now: float) -> Provenance:
     labels = complete(claims.labels, defaults_for(claims.role, client.default_labels))
     born_at = earliest(claims.created_at, now)
     return Provenance(
-        cap(labels, client.max_trust), born_at, claims.expires_at, client.name, claims.source, claims.role
+        cap(labels, client.max_trust),
+        born_at,
+        claims.expires_at,
+        client.name,
+        claims.source,
+        claims.role,
+        claims.valid_from,
     )
 
 
@@ -44,6 +50,7 @@ def copied(own: Provenance, original: Provenance, now: float) -> Provenance:
         original.writer or own.writer,
         original.source or own.source,
         original.role if original.role in TOOL_ROLES else own.role,
+        own.valid_from,
     )
 
 
@@ -69,13 +76,19 @@ def as_delivered(judgement: Judgement) -> Provenance:
 
 
 def attested(
-    record: Record, binding: str, user_id: str | None, provenance: Provenance, writer: str, at: float
+    record: Record,
+    binding: str,
+    user_id: str | None,
+    provenance: Provenance,
+    writer: str,
+    at: float,
+    landed_at: float | None = None,
 ) -> Record:
     """The record once a write that began `at` has stored a text under its id."""
     if max(record.deleted_at or 0, record.written_at or 0) > at:
         # A late result of a write that has been overtaken. What it says against the text still counts.
         if record.attested not in (None, binding):
-            return replace(record, tainted_past=record.tainted_past or _is_untrusted(provenance))
+            return replace(record, tainted_past=record.tainted_past or _restricts(provenance))
         return restricted(record, provenance.labels)
     if record.attested == binding and record.deleted_at is None:
         # The store found a repeat and kept its row.
@@ -88,24 +101,45 @@ def attested(
         written_at=at,
         touched_at=at,
         user_id=user_id,
-        tainted_past=record.tainted_past or _is_untrusted(record.provenance),
+        landed_at=landed_at,
+        tainted_past=record.tainted_past or record.rejected is not None or _restricts(record.provenance),
+        past_writers=record.past_writers.union(filter(None, (record.writer, record.provenance.writer)))
+        - {writer},
         rejected=record.rejected if record.rejected == binding else None,
         deleted_at=None,
         deleted_linked=False,
     )
 
 
-def amended(record: Record, client: Client, before: Claims, after: Claims, at: float) -> Record:
+def amended(record: Record, client: Client, before: Claims, after: Claims) -> Record:
     """The record once a write has changed the metadata and left the text. Labels only ever go down."""
     record = restricted(record, lower(replace(before.labels, unreadable=False), after.labels))
     provenance = record.provenance
-    needed = provenance.labels.source_trust if provenance.labels.source_trust == "trusted" else "known"
-    if after.expires_at != before.expires_at and TRUST_RANK[client.max_trust] <= TRUST_RANK[needed]:
-        expires_at = after.expires_at
-    else:
-        expires_at = earliest(provenance.expires_at, earliest(before.expires_at, after.expires_at))
-    provenance = replace(provenance, expires_at=expires_at, source=provenance.source or before.source)
-    return replace(record, provenance=provenance, touched_at=at, deleted_at=None, deleted_linked=False)
+    is_trusted = provenance.labels.source_trust == "trusted" or record.approved or record.baseline
+    may_move_dates = TRUST_RANK[client.max_trust] <= TRUST_RANK["trusted" if is_trusted else "known"]
+    expires_at, valid_from = after.expires_at, after.valid_from
+    if expires_at == before.expires_at or not may_move_dates:
+        expires_at = earliest(provenance.expires_at, earliest(before.expires_at, expires_at))
+    if valid_from == before.valid_from or not may_move_dates:
+        valid_from = max(filter(None, (provenance.valid_from, before.valid_from, valid_from)), default=None)
+    source = provenance.source or before.source
+    record = replace(
+        record, provenance=replace(provenance, expires_at=expires_at, valid_from=valid_from, source=source)
+    )
+    # Making a memory private changes the form of its owner, and nobody gains by it.
+    owners = [(one.user_id, one.agent_id, one.team_id) for one in (before, after)]
+    digest, _, owner = (record.attested or "").partition(":")
+    if digest and owner == before.owner and owners[0] == owners[1] and after.owner.startswith("private:"):
+        return replace(record, attested=f"{digest}:{after.owner}")
+    return record
+
+
+def expiring(record: Record, expires_at: float | None) -> Record:
+    """What an operator accepts keeps the expiry that it had then."""
+    provenance = record.provenance
+    return replace(
+        record, provenance=replace(provenance, expires_at=earliest(provenance.expires_at, expires_at))
+    )
 
 
 def restricted(record: Record, labels: Labels) -> Record:
@@ -115,5 +149,7 @@ def restricted(record: Record, labels: Labels) -> Record:
     )
 
 
-def _is_untrusted(provenance: Provenance) -> bool:
-    return provenance.labels.source_trust == "untrusted"
+def _restricts(provenance: Provenance) -> bool:
+    labels = restrictions(provenance.labels)
+    evidence = None if labels.evidence_requirement == "inspect_before_use" else labels.evidence_requirement
+    return bool(labels.source_trust or labels.lifecycle_hint or evidence)

@@ -29,6 +29,7 @@ class Provenance(Stored, frozen=True):
     source: str | None = None
     # Who spoke. Not every store keeps that.
     role: str | None = None
+    valid_from: float | None = None
 
 
 class Sighting(Stored, frozen=True):
@@ -48,8 +49,11 @@ class Record(Stored, frozen=True):
     written_at: float | None = None
     touched_at: float | None = None
     user_id: str | None = None
-    # An earlier text under this id was untrusted, and the store's history still has it.
+    # When the store was found to have the text, if that was later.
+    landed_at: float | None = None
+    # The store's history still has this id's earlier texts: whether one was held back, and who wrote them.
     tainted_past: bool = False
+    past_writers: frozenset[str] = frozenset()
     approved: str | None = None
     rejected: str | None = None
     baseline: str | None = None
@@ -88,13 +92,24 @@ class Quarantine(Stored, frozen=True):
     labels: Labels
     since: float
     until: float
+    scope: Scope = {}
+    # The window is around a date that the writer chose, and not around the write.
+    backdated: bool = False
+
+    def covers(self, candidate: Candidate, dated: float | None) -> bool:
+        # The store may file a row under only some of the owners that the write named.
+        return (dated is None or self.since <= dated <= self.until) and all(
+            name_of(candidate.columns.get(column)) in (None, name) for column, name in self.scope.items()
+        )
 
 
 class ScopeRecord(Stored, frozen=True):
-    """Of one owner, or of a whole upstream."""
+    """Of one owner, of a whole upstream, or of either's rows that have one metadata value."""
 
     sweeps: tuple[Sweep, ...] = ()
     quarantines: tuple[Quarantine, ...] = ()
+    # Of a whole upstream: the metadata keys under whose values sweeps are filed.
+    swept_keys: frozenset[str] = frozenset()
 
 
 class Revocation(Stored, frozen=True):
@@ -107,11 +122,14 @@ class Revocation(Stored, frozen=True):
     since: float | None = None
     until: float | None = None
 
-    def covers(self, upstream: str, record: Record, source: str | None, *dates: float | None) -> bool:
+    def covers(
+        self, upstream: str, record: Record, source: str | None, *dates: float | None, earlier: bool = False
+    ) -> bool:
         """`source` and `dates` are what the row claims; the record's own count as well."""
         if self.upstream is not None and self.upstream != upstream:
             return False
-        if self.writer is not None and self.writer not in (record.writer, record.provenance.writer):
+        writers = (record.writer, record.provenance.writer, *(record.past_writers if earlier else ()))
+        if self.writer is not None and self.writer not in writers:
             return False
         if self.source is not None:
             pattern = self.source.lower().replace("[", "[[]").replace("?", "[?]")
@@ -166,6 +184,11 @@ def scope_name(upstream: str, scope: Scope) -> str:
         if scope.get(column, ANY_VALUE) != ANY_VALUE:
             return f"s:{upstream}:{column}:{scope[column]}"
     return f"s:{upstream}"
+
+
+def valued_name(scope_name: str, key: str, value: str | None) -> str:
+    """Re-indexing deletes by metadata without end, and a retrieval must read only the sweeps that concern it."""
+    return f"v:{len(scope_name)}:{scope_name}:{len(key)}:{key}:{value}"
 
 
 def scope_of(candidate: Candidate) -> Scope:

@@ -13,7 +13,9 @@ from msgspec.structs import replace
 from memsieve.core.claims import read_claims
 from memsieve.core.errors import CallerError, NotFoundError
 from memsieve.core.fields import Fields
+from memsieve.core.labels import TOOL_ROLES
 from memsieve.core.model import Decision, Judgement, MemoryFacts
+from memsieve.core.provenance import expiring
 from memsieve.core.records import NO_RECORD, NO_STANDING, STANDING_NAME, Record, Standing, Stored, record_name
 from memsieve.trust.records import MEMORIES, STANDINGS, Records, Table
 
@@ -37,8 +39,8 @@ class Baseline(Stored, frozen=True):
 
 
 _BASELINES = Table("baselines", Baseline)
-# Pages of bindings, each by the name of its record.
-_STAGED = Table("staged", dict[str, str])
+# Pages of bindings and expiries, each by the name of its record.
+_STAGED = Table("staged", dict[str, tuple[str, float | None]])
 
 
 def why_not_clean(
@@ -50,7 +52,7 @@ def why_not_clean(
         return "usable_already"
     if facts.unattested:
         return "unattested"
-    if facts.role in ("tool", "function"):
+    if facts.role in TOOL_ROLES:
         return "tool_output"
     can_supply = (facts.source_trust == "unknown" or facts.trust_from == "store") and read_claims(
         judgement.candidate, fields
@@ -97,7 +99,10 @@ class Baselines:
 
     async def stage(self, tenant: str, baseline: Baseline, page: int, clean: Sequence[Judgement]) -> None:
         bindings = {
-            record_name(baseline.upstream, one.candidate.collection, one.candidate.id): one.binding
+            record_name(baseline.upstream, one.candidate.collection, one.candidate.id): (
+                one.binding,
+                one.expires_at,
+            )
             for one in clean
         }
         await self._records.update(tenant, _STAGED, {f"{baseline.id}:{page}": lambda _: bindings})
@@ -113,7 +118,7 @@ class Baselines:
             name = f"{baseline.id}:{page}"
             (bindings,) = await self._records.read(tenant, _STAGED, [name])
             if bindings is not None:
-                changes = {key: partial(_bound, baseline.id, one, active) for key, one in bindings.items()}
+                changes = {key: partial(_bound, baseline.id, *one, active) for key, one in bindings.items()}
                 await self._records.update(tenant, MEMORIES, changes)
                 await self._records.update(tenant, _STAGED, {name: lambda _: None})
                 advance(len(bindings))
@@ -162,8 +167,10 @@ def _activated(baseline_id: str, standing: Standing | None) -> Standing:
     return replace(standing, baselines=active)
 
 
-def _bound(baseline_id: str, binding: str, active: frozenset[str], record: Record | None) -> Record:
-    record = record or NO_RECORD
+def _bound(
+    baseline_id: str, binding: str, expires_at: float | None, active: frozenset[str], record: Record | None
+) -> Record:
+    record = expiring(record or NO_RECORD, expires_at)
     # A memory stays with the baseline that accepted it first, so undoing a later one can't touch it.
     if record.baseline_id in active and record.baseline == binding:
         return record

@@ -8,6 +8,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from memsieve.core.callers import name_of
 from memsieve.core.claims import Claims
 from memsieve.core.errors import StoreError
 from memsieve.core.model import Candidate, Labels
@@ -25,6 +26,7 @@ from memsieve.core.records import (
     revocation_name,
     scope_name,
     scope_of,
+    valued_name,
 )
 from memsieve.keys import Keys
 from memsieve.stores.base import Store, Swap
@@ -60,17 +62,23 @@ class Records:
         self._keys = keys
         # Checking and decoding cost more than fetching, so bytes that were seen before are recognised.
         self._decoded: dict[bytes, tuple[str, str, Any]] = {}
+        self._swept_keys: dict[tuple[str, str], frozenset[str]] = {}
 
     async def look_up(
-        self, tenant: str, upstream: str, rows: Sequence[tuple[Candidate, Claims]]
+        self,
+        tenant: str,
+        upstream: str,
+        rows: Sequence[tuple[Candidate, Claims]],
+        also: dict[str, bytes | None] | None = None,
     ) -> list[Known]:
-        """All that is on record of these candidates, in one round trip."""
+        """All that is on record of these candidates, in one round trip, which also fills in `also`."""
         if not rows:
             return []
         names = [STANDING_NAME]
         scope_names: dict[tuple[object, ...], list[str]] = {}
         row_scopes = []
         previous = None
+        swept_keys = self._swept_keys.get((tenant, upstream), frozenset())
         for candidate, _ in rows:
             names += record_name(upstream, candidate.collection, candidate.id), revocation_name(candidate.id)
             # Neighbours mostly have the same owners.
@@ -80,7 +88,12 @@ class Records:
                     scope_name(upstream, {}),
                     *(scope_name(upstream, dict([one])) for one in owners),
                 ]
-            row_scopes.append(owners)
+            filing: tuple[object, ...] = owners
+            if swept_keys and (keys := swept_keys & candidate.metadata.keys()):
+                valued = [(key, name_of(candidate.metadata[key])) for key in keys]
+                filing, plain = (owners, *valued), scope_names[owners]
+                scope_names[filing] = plain + [valued_name(name, *one) for name in plain for one in valued]
+            row_scopes.append(filing)
         shared = {name: SCOPES for group in scope_names.values() for name in group}
         successors = {
             record_name(upstream, candidate.collection, claims.replaced_by): MEMORIES
@@ -88,13 +101,20 @@ class Records:
             if claims.replaced_by is not None
         }
         others: dict[str, Table[Any]] = {**shared, **successors}
-        values = await self._store.get(tenant, MEMORIES.name, [*names, *others])
+        values = await self._store.get(tenant, MEMORIES.name, [*names, *others, *(also or ())])
+        if also:
+            also.update(zip(also, values[-len(also) :], strict=True))
+            values = values[: -len(also)]
 
         found = {
             name: self._recall(tenant, table, name, value)
             for (name, table), value in zip(others.items(), values[len(names) :], strict=True)
             if value is not None
         }
+        if (whole := found.get(scope_name(upstream, {}))) and not whole.swept_keys <= swept_keys:
+            # Once for each process and key: there are sweeps that weren't asked for.
+            self._swept_keys[tenant, upstream] = whole.swept_keys
+            return await self.look_up(tenant, upstream, rows)
         by_owners = {
             owners: tuple(found[name] for name in group if name in found)
             for owners, group in scope_names.items()

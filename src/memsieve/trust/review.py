@@ -14,6 +14,7 @@ from memsieve.core.dates import DAY
 from memsieve.core.facts import Terms, weigh
 from memsieve.core.fields import Fields
 from memsieve.core.model import Candidate, Decision, Judgement, MemoryFacts, Verdict
+from memsieve.core.provenance import expiring
 from memsieve.core.records import (
     NO_RECORD,
     SCOPE_COLUMNS,
@@ -170,11 +171,11 @@ class ReviewQueue:
             one is not None and one.binding != item.binding for item, one in zip(items, shown, strict=True)
         ]
 
-    async def rule(self, tenant: str, ruling: Ruling, bindings: Mapping[str, str | None]) -> None:
-        """`bindings` are by the names of their records."""
-        changes = {name: partial(_ruled, ruling, binding) for name, binding in bindings.items()}
+    async def rule(self, tenant: str, ruling: Ruling, items: Mapping[str, Item | None]) -> None:
+        """`items` are by the names of their records."""
+        changes = {name: partial(_ruled, ruling, item) for name, item in items.items()}
         await self._records.update(tenant, MEMORIES, changes)
-        await self._erase(tenant, bindings)
+        await self._erase(tenant, items)
 
     async def erase_deleted(
         self, tenant: str, upstream: str, collection: str, memory_ids: Sequence[str], *, linked: bool
@@ -267,9 +268,10 @@ def _latest(shown: _Shown, found: _Shown | None) -> _Shown:
     return shown if found is None or found.at <= shown.at else found
 
 
-def _ruled(ruling: Ruling, binding: str | None, record: Record | None) -> Record | None:
+def _ruled(ruling: Ruling, item: Item | None, record: Record | None) -> Record | None:
+    binding, expires_at = (None, None) if item is None else (item.binding, item.expires_at)
     record = replace(
-        record or NO_RECORD,
+        expiring(record or NO_RECORD, expires_at),
         approved=binding if ruling == "approve" else None,
         rejected=binding if ruling == "reject" else None,
     )

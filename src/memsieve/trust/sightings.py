@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from memsieve.core.callers import Caller
 from memsieve.core.model import Judgement
 from memsieve.core.provenance import as_delivered
 from memsieve.core.records import Sighting
@@ -14,7 +15,7 @@ _NOTED_KEPT = 50_000
 # Another worker may have replaced a note, and notes expire, so each is written again now and then.
 _RENEW_SECONDS = 600
 
-Noted = dict[tuple[str, str], tuple[object, ...]]
+Noted = dict[tuple[str | None, ...], tuple[object, ...]]
 
 
 class Sightings:
@@ -26,7 +27,7 @@ class Sightings:
         self._renew_at = 0.0
 
     def notes_of(
-        self, tenant: str, delivered: Sequence[Judgement], now: float
+        self, caller: Caller, delivered: Sequence[Judgement], now: float, *, from_store: bool
     ) -> tuple[dict[str, bytes], Noted]:
         """The notes to store with the ledger entry, and what to pass to `stored` afterwards."""
         if now > self._renew_at or len(self._noted) > _NOTED_KEPT:
@@ -34,13 +35,17 @@ class Sightings:
             self._renew_at = now + _RENEW_SECONDS
         notes: dict[str, bytes] = {}
         noted: Noted = {}
+        tenant, client = caller.client.tenant, caller.client.name
         for judgement in delivered:
             facts = judgement.facts
-            key = tenant, judgement.binding
+            user_id = facts.user_id or caller.user_id
+            # A caller can offer any text as anybody's, so that concerns its own writes alone.
+            reader = None if from_store and user_id else client
+            key = tenant, reader, user_id, judgement.digest
             state = judgement.decision.verdict, facts.source_trust, facts.lifecycle_hint, judgement.born_at
             if self._noted.get(key) != state:
                 noted[key] = state
-                name = self._name(facts.user_id, facts.text)
+                name = self._name(reader, user_id, _wording(facts.text))
                 notes[name] = self._records.seal(
                     tenant, _NOTES, name, Sighting(facts.id, as_delivered(judgement))
                 )
@@ -50,17 +55,23 @@ class Sightings:
         self._noted.update(noted)
 
     async def originals(
-        self, tenant: str, user_id: str | None, texts: Sequence[str]
-    ) -> list[Sighting | None]:
-        """For each text, how it was last delivered as this user's memory, or else as nobody's."""
-        names = [self._name(owner, text) for text in texts for owner in (user_id, None)]
+        self, tenant: str, writer: str, user_id: str | None, texts: Sequence[str]
+    ) -> list[list[Sighting]]:
+        """For each text, its last deliveries: as this user's memory, and to this writer."""
+        holders = [(writer, None), *([(None, user_id), (writer, user_id)] if user_id else [])]
+        names = [self._name(*holder, wording) for wording in map(_wording, texts) for holder in holders]
         values = await self._store.get_notes(tenant, names) if names else []
         found = [
             self._records.open(tenant, _NOTES, name, value) for name, value in zip(names, values, strict=True)
         ]
-        return [own or shared for own, shared in zip(found[::2], found[1::2], strict=True)]
+        return [
+            list(filter(None, found[at : at + len(holders)])) for at in range(0, len(found), len(holders))
+        ]
 
-    def _name(self, user_id: str | None, text: str) -> str:
-        # A model that repeats a memory often changes its case or its last full stop.
-        wording = " ".join(text.casefold().split()).strip("\"'. ")
-        return self._keys.digest(f"{user_id or ''}\0{wording}")
+    def _name(self, reader: str | None, user_id: str | None, wording: str) -> str:
+        return self._keys.digest(f"{reader or ''}\0{user_id or ''}\0{wording}")
+
+
+def _wording(text: str) -> str:
+    # A model that repeats a memory often changes its case or its last full stop.
+    return " ".join(text.casefold().split()).strip("\"'. ")

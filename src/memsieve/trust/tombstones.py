@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from memsieve.core.records import NO_RECORD, Record, ScopeRecord, Sweep, record_name, scope_name
+from memsieve.core.records import NO_RECORD, Record, ScopeRecord, Sweep, record_name, scope_name, valued_name
 from memsieve.trust.records import MEMORIES, SCOPES, Records
 from memsieve.trust.review import ReviewQueue
 
@@ -38,5 +38,17 @@ class Tombstones:
             others = (one for one in scope.sweeps if replace(one, at=sweep.at) != sweep or one.at > sweep.at)
             return replace(scope, sweeps=(*others, sweep))
 
-        await self._records.update(tenant, SCOPES, {scope_name(upstream, sweep.scope): lay})
+        name = scope_name(upstream, sweep.scope)
+        if key := min((key for key in sweep.scope if key.startswith("metadata.")), default=None):
+            value, key = sweep.scope[key], key.removeprefix("metadata.")
+            name = valued_name(name, key, value)
+
+            def announce(scope: ScopeRecord | None) -> ScopeRecord:
+                scope = scope or ScopeRecord()
+                return (
+                    scope if key in scope.swept_keys else replace(scope, swept_keys=scope.swept_keys | {key})
+                )
+
+            await self._records.update(tenant, SCOPES, {scope_name(upstream, {}): announce})
+        await self._records.update(tenant, SCOPES, {name: lay})
         await self._review.erase_swept(tenant, upstream, sweep)

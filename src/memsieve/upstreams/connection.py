@@ -1,5 +1,6 @@
 """Calling an upstream. The only module that knows the HTTP client."""
 
+import asyncio
 from datetime import timedelta
 from functools import cached_property
 from urllib.parse import urlsplit
@@ -79,6 +80,10 @@ class Connection:
             raise self._explain(error, writes) from None
         except ValueError:
             raise CallerError("the request's address or one of its headers can't be sent on") from None
+        finally:
+            # pyreqwest swallows a cancellation that comes just as it finishes.
+            if (task := asyncio.current_task()) is not None and task.cancelling():
+                raise asyncio.CancelledError
 
     async def close(self) -> None:
         if "_client" in vars(self):

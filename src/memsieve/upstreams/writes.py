@@ -126,6 +126,9 @@ class Writes(Changes):
             if draft.candidate.text == row.text:
                 amendments.append(draft._replace(said=read_claims(row, fields)))
             else:
+                # The store's history will keep the old text, and no longer what was said against it.
+                old = read_claims(row, fields)
+                await attestations.amend(client, self._upstream.name, row, old, old)
                 rewrites.append((draft, await attestations.begin(client, self._upstream.name, [draft])))
 
         reply = await self._send(exchange, offered.request, [write for _, write in rewrites])

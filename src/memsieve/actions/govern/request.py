@@ -16,6 +16,7 @@ from memsieve.core.errors import CallerError, Issue, LimitError
 from memsieve.core.labels import complete, defaults_for, lower, read_label
 from memsieve.core.model import NO_LABELS, Candidate, Kind, Labels, Mode
 from memsieve.core.pointers import MOST_POINTERS
+from memsieve.core.records import SCOPE_COLUMNS
 from memsieve.upstreams.mem0.rows import candidate_of
 from memsieve.upstreams.routes import ShapeError
 
@@ -156,6 +157,9 @@ def _candidate(offered: Offered, kind: Kind) -> Candidate:
         offered.external_memory_id,
         offered.text or "",
         offered.metadata or {},
+        {key: offered.metadata[key] for key in SCOPE_COLUMNS if key in offered.metadata}
+        if offered.metadata
+        else {},
         kind=offered.kind or kind,
         backend=offered.source_backend,
         vouched=labels_of(offered.authority, offered.lifecycle_hint),

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from memsieve.core.callers import name_of
 from memsieve.core.errors import CallerError, LimitError
-from memsieve.core.markers import unmark, without_verdict_keys
+from memsieve.core.markers import before_markers, unmark, without_verdict_keys
 from memsieve.core.model import Candidate
 from memsieve.core.records import SCOPE_COLUMNS
 from memsieve.upstreams.bodies import field_of, json_object
@@ -41,6 +41,14 @@ def addition(*, hosted: bool) -> Callable[[Asked], Offers]:
             raise CallerError("`messages` must be a list of objects, each with a `role` and a `content`")
         offers = []
         for message in messages:
+            # Mem0's own example sends back the system prompt that quotes the memories. They are stored
+            # already, and would cost what the user newly said its trust.
+            if (
+                message.get("role") == "system"
+                and body.get("infer") is not False
+                and isinstance(message.get("content"), str)
+            ):
+                message["content"] = before_markers(message["content"])
             text, had_marker = _clean_content(message, "content")
             candidate = Candidate("", text, metadata, {**columns, "role": message.get("role")})
             offers.append(Offer(candidate, had_marker=had_marker))
