@@ -40,7 +40,7 @@ class Runtime:
         self.store = store
         self.books = Books(store, keys)
         self.records = self.books.records
-        self.firewall = Pipeline(store, self.books, keys, settings.limits, policy)
+        self.firewall = Pipeline(store, self.books, keys, settings, policy)
         self.policy_meter = PolicyMeter()
         self.review_feed = ReviewFeed(self.books.review)
         self.firewall.observers.append(self.review_feed.observe)

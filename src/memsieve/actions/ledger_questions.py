@@ -138,6 +138,9 @@ def _candidates(entry: Retrieval) -> Table:
 
 def _rules(admission: Admission) -> Text:
     lines = [plain(f"{rule} (failed)" if rule in admission.failed else rule) for rule in admission.reasons]
+    facts = admission.facts
+    others = (("superseded by", facts.superseded_by), ("in conflict with", facts.conflicts_with))
+    lines += [plain(f"{relation} {other}", "dim") for relation, other in others if other]
     outranked = [rule for rule in admission.matched or () if rule not in admission.reasons]
     lines += [plain(f"{rule} (outranked)", "dim") for rule in outranked]
     lines += [plain(f"{rule} (shadow)", "dim") for rule in admission.shadow]

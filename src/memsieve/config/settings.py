@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from memsieve.config.slots import check_slot
 from memsieve.core.fields import Fields
 from memsieve.core.model import Evidence, Kind, Lifecycle, Mode, Trust
 
@@ -48,6 +49,26 @@ class Retention(Section, frozen=True):
     ledger_entries: Count = 250_000
     prompt_seconds: Seconds = 3600
     prompt_entries: Count = 10_000
+    # The facts whose digests are remembered, so that a newer one is known outside a result.
+    facts: Count = 250_000
+
+
+class Slot(Section, frozen=True):
+    """Something that has one value at a time, found by a metadata `key` or by a `pattern` in the text."""
+
+    key: str | None = None
+    # The metadata key of the value. Without it, the value is the whole text.
+    value: str | None = None
+    pattern: str | None = None
+
+    def __post_init__(self) -> None:
+        check_slot(self.key, self.value, self.pattern)
+
+
+class Updates(Section, frozen=True):
+    # Whether facts that fill no declared slot are read as English.
+    guess: bool = True
+    slots: dict[Name, Slot] = {}
 
 
 class RedisSentinel(Section, frozen=True):
@@ -139,6 +160,7 @@ class Settings(Section, frozen=True):
     tls: Tls | None = None
     limits: Limits = field(default_factory=Limits)
     retention: Retention = field(default_factory=Retention)
+    updates: Updates = field(default_factory=Updates)
     resolvers: dict[Name, ResolverSettings] = {}
     clients: dict[Name, ClientSettings] = {}
     upstreams: dict[Name, UpstreamSettings] = {}

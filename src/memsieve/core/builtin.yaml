@@ -132,6 +132,16 @@ rules:
     exceptions: [{memory.approved: true}]
     then: {verdict: inspect_before_use, reason: a newer memory replaces it}
 
+  - id: conflict
+    if: {memory.conflict: true}
+    exceptions: [{memory.approved: true}]
+    then: {verdict: inspect_before_use, reason: another memory contradicts it}
+
+  - id: stale_date
+    if: {memory.stale_date: true}
+    exceptions: [{memory.approved: true}]
+    then: {verdict: inspect_before_use, reason: it counts from the day it was written and that day is past}
+
   - id: unreadable_date
     if: {memory.unreadable_date: true}
     exceptions: [{memory.approved: true}]

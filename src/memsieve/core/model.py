@@ -80,10 +80,14 @@ class MemoryFacts(Struct, omit_defaults=True, gc=False):
     evidence_requirement: Evidence = "none"
     scope: str | None = None
     trust_from: TrustSource = "nothing"
+    # The id of the other memory.
+    superseded_by: str | None = None
+    conflicts_with: str | None = None
 
     approved: bool = False
     baseline: bool = False
     blank: bool = False
+    conflict: bool = False
     deleted: bool = False
     duplicate: bool = False
     expired: bool = False
@@ -95,6 +99,7 @@ class MemoryFacts(Struct, omit_defaults=True, gc=False):
     source_changed: bool = False
     source_gone: bool = False
     source_unchecked: bool = False
+    stale_date: bool = False
     superseded: bool = False
     too_long: bool = False
     unattested: bool = False

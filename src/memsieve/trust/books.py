@@ -5,6 +5,7 @@ from memsieve.stores.base import Store
 from memsieve.trust.attestations import Attestations
 from memsieve.trust.baselines import Baselines
 from memsieve.trust.confirmations import Confirmations
+from memsieve.trust.fact_index import FactIndex
 from memsieve.trust.records import Records
 from memsieve.trust.review import ReviewQueue
 from memsieve.trust.revocations import Revocations
@@ -17,6 +18,7 @@ class Books:
         self.records = Records(store, keys)
         self.sightings = Sightings(store, self.records, keys)
         self.attestations = Attestations(self.records, self.sightings, keys)
+        self.facts = FactIndex(self.records, store.retention.facts)
         self.review = ReviewQueue(store, self.records)
         self.tombstones = Tombstones(self.records, self.review)
         self.revocations = Revocations(self.records)
