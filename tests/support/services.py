@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import os
 import shutil
 import signal
 import socket
@@ -148,3 +149,5 @@ class RedisServer:
 
 if __name__ == "__main__":
     asyncio.run(_solve_and_install(sys.argv[1], sys.argv[2:]))
+    # rattler's threads can abort an interpreter that is shutting down.
+    os._exit(0)
