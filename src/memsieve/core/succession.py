@@ -114,7 +114,7 @@ def may_displace(judgement: Judgement) -> bool:
     """A twin counts though it is dropped: it may be the later word."""
     decision = judgement.decision
     deliverable = judgement.delivered in ("full", "marked") or (
-        judgement.facts.duplicate and decision.reasons[0] == "duplicate"
+        judgement.facts.duplicate and decision.reasons == ("duplicate",)
     )
     return deliverable and is_in_good_standing(judgement.facts)
 

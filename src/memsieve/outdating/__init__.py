@@ -92,7 +92,7 @@ class Outdating:
             space = Space(client.tenant, terms.upstream)
         get = self._seen.get(space, {}).get
         seen = [get((candidate.id, claims.user_id)) for candidate, claims in rows]
-        owners = {claims.user_id or claims.agent_id for _, claims in rows}
+        owners = {claims.user_id or claims.agent_id for candidate, claims in rows if candidate.kind == "fact"}
         epochs = dict.fromkeys(filter(None, [self._notebook.epoch_of(space, owner) for owner in owners]))
         return Recall(space, caller, terms, rows, seen, epochs, _successors(seen), now)
 

@@ -34,6 +34,8 @@ def _statements(clause: Clause) -> Iterator[Statement]:
     subject = subject_of(clause.subject)
     if subject is None:
         return
+    if clause.verb in ("replace", "succeed") and (role := after(clause.rest, "as")):
+        clause.verb, clause.rest = "become", [Token("the", "the"), *role]
     replaced = part_with_old_value(clause)
     yield from stances(clause, subject, replaced)
     if clause.negated or clause.ended or clause.kind in ("intend", "todo"):
@@ -46,7 +48,12 @@ def _statements(clause: Clause) -> Iterator[Statement]:
             yield from _values(reading)
         if _leaves_a_state(reading):
             yield from attributes(reading, about)
-        if not reading.past or reading.kind == "change" or (reading.passive and reading.verb == "set"):
+        if (
+            not reading.past
+            or reading.perfect
+            or reading.kind == "change"
+            or (reading.passive and reading.verb == "set")
+        ):
             yield from quantities(reading, about)
 
 
@@ -67,7 +74,8 @@ def _leaves_a_state(clause: Clause) -> bool:
 
 
 _OUTCOMES = words(
-    "ship deliver fix resolve approve pay open release merged refunded reject restocked arrive issue fill"
+    "ship deliver fix resolve approve pay open release merged refunded reject restocked hire arrive issue "
+    "fill"
 )
 
 
@@ -81,7 +89,9 @@ def _rephrased(clause: Clause) -> Iterator[Clause]:
         value = after(rest, "to")
         thing = rest[: len(rest) - len(value) - 1]
         if value and first.tag != "prep" and any(token.tag == "word" for token in thing):
-            yield replace(clause, subject=[*owner, *thing], rest=rest[len(thing) :], cue=True)
+            # The landlord's raising "the rent" is news of the rent, and not of the landlord.
+            whose = [] if first.tag == "the" and at(subject, 0).tag == "my" else owner
+            yield replace(clause, subject=[*whose, *thing], rest=rest[len(thing) :], cue=True)
     named = bool(subject) and all(token.name for token in subject)
     if named and clause.verb in ("be", "become", "change"):
         # "Ann is the CFO of Acme"

@@ -15,7 +15,7 @@ from memsieve.detectors.updates.verbs import Clause
 # By verb and preposition.
 _OF_PEOPLE = table(
     home="live_in live_at live_on base_in base_out locate_in move_to move_into move_back relocate_to "
-    "settle_in emigrate_to immigrate_to rent_ transfer_to",
+    "settle_in emigrate_to immigrate_to rent_ rent_in transfer_to",
     employer="work_at work_for employ_by employ_at hire_by hire_at join_ teach_at start_at",
     job="work_as employ_as hire_as promote_to become_ demote_to",
     school="study_at enroll_at enrol_at",
@@ -35,7 +35,7 @@ _OF_THINGS = table(
     language="write_in rewrite_in port_to build_in",
     basis="rebuild_with rebuild_on do_with build_on build_with base_on power_by",
     keeper="own_by assign_to manage_by lead_by handle_by maintain_by run_by head_by reassign_to transfer_to "
-    "hand_to report_to teach_by escalate_to",
+    "belong_to hand_to report_to teach_by escalate_to",
     target="go_to send_to point_to point_at",
     carrier="ship_with ship_via ship_by deliver_by process_by process_through provide_by",
     name="call_ name_ rename_to rename_ rebrand_as rebrand_to",
@@ -83,7 +83,11 @@ def by_noun(clause: Clause) -> Iterator[tuple[list[Token], str, Words]]:
     """For "Ann's employer is Acme": whose attribute it is, which, and its value."""
     tokens = clause.subject
     cut = max((index + 1 for index, token in enumerate(tokens) if token.tag in ("of", "my")), default=0)
-    nouns = [token.stem for token in tokens[cut:] if token.text not in ("new", "current", "preferred", "the")]
+    nouns = [
+        token.stem
+        for token in tokens[cut:]
+        if token.text not in ("new", "current", "preferred", "the", "primary")
+    ]
     owner = tokens[: max(cut - 1, 0)]
     if (
         not nouns
@@ -112,7 +116,11 @@ def _of_person(clause: Clause) -> Iterator[Found]:
     attribute, value = _governed(clause, _OF_PEOPLE)
     phrase = first_phrase(value)
     if attribute == "home" and verb != "transfer":
-        if verb != "rent" or not DWELLINGS.isdisjoint(content(phrase)):
+        if verb == "move" and any(
+            token.text in lexicon.COMPANY_WORDS - {"university", "group"} for token in phrase
+        ):
+            yield "employer", names(phrase), NO_WORDS
+        elif verb != "rent" or at(rest, 0).text == "in" or not DWELLINGS.isdisjoint(content(phrase)):
             yield from _home(value, clause.kind == "change")
     elif attribute == "job":
         if verb == "become" and not any(token.stem in OCCUPATIONS for token in phrase):
@@ -210,6 +218,8 @@ def _of_thing(clause: Clause, subject: Subject) -> Iterator[Found]:
         ):
             yield f"{attribute} described", content(phrase), topic
     linked = verb == "be" and at(rest, 0).tag != "prep"
+    if verb in ("move", "relocate") and clause.subject[-1].stem in OCCUPATIONS:
+        return
     if linked or ((clause.kind == "change" or verb == "set") and at(rest, 0).text in ("to", "as")):
         phrase = first_phrase(rest)
         first = next(

@@ -120,12 +120,15 @@ def _topic_of_choice(
         return content(others) if kind == "be" else None
     chosen = kind in ("prefer", "want", "change") or clause.wanted or (kind == "like" and clause.cue)
     chosen = chosen or any(token.text in ("preferred", "preference") for token in clause.subject)
+    chosen = chosen or (clause.cue and any(token.text == "only" for token in rest))
     if chosen or group in ("period", "theme", "indent", "units") or clause.verb in _SETTLED_BY.get(group, ()):
         verb = content([clause.head]) if kind == "act" and word is not clause.head else NO_WORDS
         if group != "period" or (
             kind not in ("like", "have", "get") and (word.text.endswith("ly") or chosen)
         ):
-            if group in ("length", "tone"):
+            if group == "currency":
+                others = [token for token in others if not token.name]
+            elif group in ("length", "tone"):
                 others = first_phrase(others)
             days = {token.stem for token in others if token.tag == "weekday"}
             return (content(others) | verb | days) - _VAGUE
@@ -135,4 +138,9 @@ def _topic_of_choice(
 _RUNNING = ("run", "host", "build", "take", "store", "deploy", "write", "track", "listen", "code")
 _NOT_PERSONAL = ("player", "food", "recipe", "option", "restaurant", "coach", "manager", "app", "plan")
 _HOLDING = words("be have use change get act begin")
-_SETTLED_BY = {"place": ("work",), "payment": ("pay",), "daypart": ("work", "run", "exercise", "train", "be")}
+_SETTLED_BY = {
+    "hours": ("work", "be"),
+    "place": ("work",),
+    "payment": ("pay",),
+    "daypart": ("work", "run", "exercise", "train", "be"),
+}

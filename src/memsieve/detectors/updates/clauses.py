@@ -17,6 +17,7 @@ from memsieve.detectors.updates.verbs import AUXILIARIES, Clause, read_verbs
 _BEFORE_NOUNS = words("a the my of prep")
 _NOUN_PHRASE = frozenset(("word", "number", "of", "version"))
 _BREAKS = words("stop ask but if self comma and")
+_PERMITTING = words("allow permit accept welcome forbid ban prohibit")
 _LONGEST_SUBJECT = 14
 # What happened before this year can't be news to a memory that an agent wrote.
 _BEFORE_ANY_MEMORY = 2020
@@ -70,7 +71,7 @@ def _is_self(tokens: list[Token], position: int) -> bool:
 def _is_no_conjunction(tokens: list[Token], position: int) -> bool:
     text, following = tokens[position].text, at(tokens, position + 1)
     if text == "due":
-        return following.text != "to"
+        return following.text != "to" or at(tokens, position + 2).form == "base"
     return text == "after" and (following.tag in ("number", "clock") or following.text in ("lunch", "dinner"))
 
 
@@ -131,13 +132,18 @@ def _clause(tokens: list[Token], earlier: list[Token], continues: bool, opens: b
         clause.unreal = True
     if clause.kind == "avoid" and clause.past:
         clause.unreal = clause.verb in ("skip", "avoid")
-    if clause.kind == "want" and clause.passive and not clause.rest and clause.verb != "request":
+    if clause.kind in ("want", "avoid") and clause.passive and clause.verb in _PERMITTING and not clause.rest:
         # "Pets are allowed"
         clause.subject, clause.rest = [], clause.subject
     if clause.kind == "say" and at(clause.rest, 0).text != "to":
         said = clause.rest[1:] if at(clause.rest, 0).text == "that" else clause.rest
         if len(said) < 40 and (inner := _clause(said, clause.subject, True, False)) is not None:
-            return inner
+            inner.ended |= clause.ended
+            inner.unreal |= clause.unreal or clause.negated
+            clause = inner
+    if clause.ended and clause.verb == "be" and any(token.stem == "favorite" for token in clause.rest):
+        # "Used to say Bach was my favourite"
+        return Clause([], clause.subject, "like", "like", ended=True)
     return clause
 
 
@@ -204,6 +210,8 @@ def _verb_follows(tokens: list[Token], position: int) -> bool:
         return False
     if token.form == "s" and following.verb and not following.name:
         if following.form == "base" and VERBS.get(token.verb, "act") == "act":
+            if token.verb and at(tokens, position - 1).stem in ("team", "company"):
+                return False
             return at(tokens, position + 2).tag not in ("end", "word") or not token.verb
         if following.form == "past" and VERBS[following.verb] in ("change", "end"):
             return True

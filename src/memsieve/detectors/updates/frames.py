@@ -11,9 +11,21 @@ from memsieve.detectors.updates.tokens import at
 from memsieve.detectors.updates.verbs import Clause
 
 
+def _sort(clause: Clause) -> Iterator[Found]:
+    """One may have several sorts of milk or insurance, until one switches to a sort."""
+    switches = clause.verb in ("switch", "upgrade", "downgrade", "change") and at(clause.rest, 0).text == "to"
+    if clause.adds or not (switches or clause.kind in ("use", "have", "consume", "prefer")):
+        return
+    nouns = [token for token in first_phrase(clause.rest) if token.tag == "word" and token.text != "new"]
+    if len(nouns) > 1 and not nouns[-1].name and (switches or clause.kind == "prefer" or not clause.cue):
+        sort = frozenset([root(token.stem) for token in nouns[:-1]])
+        yield f"sort of {nouns[-1].stem}{ONE_OF_SEVERAL}", sort, NO_WORDS
+
+
 def by_frame(clause: Clause, subject: Subject) -> Iterator[Found]:
     """The same sentence with another name in it."""
     kind, rest = clause.kind, clause.rest
+    yield from _sort(clause)
     if clause.adds or kind not in _FRAMED or clause.verb in _MANY_VALUED:
         return
     phrase = first_phrase(rest)
@@ -44,6 +56,8 @@ def by_frame(clause: Clause, subject: Subject) -> Iterator[Found]:
             yield "means", value, with_values(purpose)
         elif topic and kind != "use" and any(token.text == "as" for token in rest):
             yield "form", named, topic
+    elif clause.verb in _TOOLED and not clause.passive and topic and names(after(rest, "with")):
+        yield f"{clause.verb} with", names(after(rest, "with")), topic
     elif kind in ("want", "prefer") and after(rest, "in") and content(first_phrase(rest)) & _OUTPUTS:
         yield "form", named, topic
     elif kind in ("act", "use", "prefer", "consume") and not clause.past:
@@ -53,6 +67,7 @@ def by_frame(clause: Clause, subject: Subject) -> Iterator[Found]:
 
 
 _OUTPUTS = frozenset(map(root, words("example code response report output invoice price snippet")))
+_TOOLED = words("build format deploy track host store index process test")
 _FRAMED = words("act use prefer want change be work consume")
 _WITHIN = words("be use follow work run switch move transfer upgrade downgrade")
 _MANY_VALUED = words(

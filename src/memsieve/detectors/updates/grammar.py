@@ -37,7 +37,7 @@ TAGS = table(
     "much more most so strongly especially particularly even ever only exclusively primarily regularly "
     "normally successfully happily also too additionally sometimes occasionally now anymore recently lately "
     "nowadays again instead finally officially newly longer previously formerly originally once rather "
-    "fully permanently altogether please well anyway oh yes yeah ok okay full-time big huge kind sort lot "
+    "fully permanently altogether please well anyway oh yes yeah ok okay big huge kind sort lot "
     "soon bit earlier later henceforth strictly personally indeed correction",
 )
 CUES = words(
@@ -54,7 +54,7 @@ VERBS = table(
     prefer="prefer",
     want="want wish request ask desire expect accept allow permit welcome",
     need="need require",
-    dislike="dislike hate detest loathe despise",
+    dislike="dislike hate detest loathe despise sour",
     avoid="avoid refuse decline reject skip forbid ban prohibit oppose",
     have="own keep hold carry possess contain include offer provide",
     use="use rely depend utilize utilise",
@@ -76,12 +76,12 @@ VERBS = table(
     "interview discuss debate",
     say="say mention state report note tell explain share indicate remember realize realise know announce "
     "confirm",
-    act="run play go drive ride teach study learn speak write read watch listen cook bake smoke swim walk "
-    "cycle commute travel attend visit manage lead head handle pay earn make cost charge spend weigh rent "
-    "lease wear sleep wake open ship deliver send store host deploy build serve support meet call contact "
-    "bill set schedule last arrive depart sit stay follow practice practise train volunteer "
-    "collect coach date marry engage base locate assign maintain limit cap retain back point talk see "
-    "feel give put pass break shut lay try aim stand fix resolve approve pack name address park happen "
+    act="wait throw bear let develop run play go drive ride teach study learn speak write read watch listen "
+    "cook bake smoke swim walk cycle commute travel attend visit manage lead head handle pay earn make cost "
+    "charge spend weigh rent lease wear sleep wake open ship deliver send store host deploy build serve "
+    "support meet call contact bill set schedule last arrive depart sit stay follow practice practise train "
+    "volunteer collect coach date marry engage base locate assign maintain limit cap retain back point talk "
+    "see feel give put pass break shut lay try aim stand fix resolve approve pack name address park happen "
     "occur retry time total target power suffer belong operate process trigger rotate log reply respond "
     "answer communicate shop order book fly exercise eat mind care help show release price value rate renew "
     "apply look save search headquarter list indent format track route print submit review check sing "
@@ -98,7 +98,7 @@ IRREGULAR = {
         "swim:swam lead:led pay:paid make:made spend:spent wear:wore sleep:slept wake:woke send:sent "
         "build:built meet:met sit:sat see:saw,seen feel:felt give:gave,given break:broke,broken lay:laid "
         "fly:flew shrink:shrank outgrow:outgrew,outgrown die:died quit:quit cut:cut shut:shut set:set "
-        "use:used rebuild:rebuilt put:put draw:drawn"
+        "use:used throw:threw,thrown forbid:forbidden rebuild:rebuilt put:put draw:drawn"
     )
     for base, _, forms in [entry.partition(":")]
     for form in forms.split(",")
@@ -109,7 +109,7 @@ PHRASAL = {
     for phrase, meaning in table(
         stop="give_up drop_out opt_out grow_out move_past move_on get_over get_rid phase_out move_off "
         "cut_out come_off go_off pay_off move_away migrate_away migrate_off switch_away take_off",
-        sell="give_away trade_in sign_over",
+        sell="throw_out throw_away give_away trade_in sign_over",
         die="pass_away put_down",
         leave="step_down move_out lay_off",
         divorce="break_up split_up",
@@ -119,6 +119,7 @@ PHRASAL = {
         decommission="shut_down close_down",
         join="sign_up opt_in",
         start="take_up",
+        was="start_out",
         like="come_round come_around get_into warm_up",
         change="go_up go_down take_over cut_down cut_back go_back",
         happen="take_place",
@@ -138,11 +139,16 @@ ENDED_RELATIONS = {
         have_use_run_own="close",
     ).items()
 }
+# "Finds it dull" amounts to a dislike.
+OPINIONS = table(
+    like="great excellent wonderful amazing helpful useful relaxing enjoyable fun delicious",
+    dislike="annoying boring distracting dull irritating overrated stressful tedious awful terrible useless",
+)
 # Adjectives and nouns that after "is" amount to a verb.
 ATTITUDES = table(
-    like="fan into fond keen interested passionate obsessed crazy enthusiastic drawn",
-    want="happy willing open fine comfortable glad",
-    dislike="tired sick bored uninterested averse",
+    like="fan taste into fond keen interested passionate obsessed crazy enthusiastic drawn",
+    want="motivated determined happy willing open fine comfortable glad",
+    dislike="unhappy dissatisfied tired sick bored uninterested averse",
     avoid="unwilling opposed unable",
     can="able",
 )

@@ -8,11 +8,11 @@ _CHOICES = {
     "closed/resolved/fixed/done/completed/complete/"
     "finished/filled/issued/solved/merged/settled/repaired "
     "pending/waiting/awaiting/queued/processing/processed/progress/review/draft/"
-    "ongoing/underway/investigation/investigated/negotiation/backordered shipped/dispatched/transit "
+    "ongoing/underway/investigation/investigated/negotiation/stage/backordered shipped/dispatched/transit "
     "delivered/arrived "
-    "cancelled/canceled approved/accepted/granted/signed/won/confirmed rejected/denied/declined/lost "
-    "refunded blocked/hold/paused/suspended/frozen/locked/stalled "
-    "active/live/enabled/unlocked/unblocked/reactivated/"
+    "cancelled/canceled approved/accepted/granted/signed/won/closed-won/hired/confirmed "
+    "rejected/denied/declined/lost refunded blocked/hold/paused/suspended/frozen/locked/stalled "
+    "active/valid/live/enabled/unlocked/unblocked/reactivated/"
     "launched/published/released/restored/reinstated/activated inactive/disabled/deactivated/archived/"
     "deprecated/retired/expired/churned",
     "settlement": "paid/settled unpaid/overdue/outstanding/pending/open refunded",
@@ -24,6 +24,8 @@ _CHOICES = {
     "release": "alpha beta/preview available/ga",
     "cabin": "economy business first",
     "coffee": "black milk/cream/latte",
+    "hours": "part-time full-time",
+    "currency": "euros/eur dollars/usd pounds/gbp/sterling",
     "need": "optional required/mandatory/compulsory",
     "access": "public private",
     "priority": "low medium high critical/urgent p0 p1 p2 p3",
@@ -75,7 +77,9 @@ for _group, _values in _CHOICES.items():
 
 STATES = words("status release settlement stock pace switch health need access priority size")
 PERSONAL = words("marital diet employment year")
-TASTES = words("cabin coffee daypart channel theme seat units indent length tone place period payment")
+TASTES = words(
+    "hours currency cabin coffee daypart channel theme seat units indent length tone place period payment"
+)
 PRODUCTS = words(
     "database cloud packages ci editor system handset browser frontend backend tracker notes music crm"
 )
@@ -89,11 +93,12 @@ LANGUAGES = words(
 # The words before one of these choose among its kind: "the billing team", "a keto diet".
 KINDS = words(
     "diet plan tier team timezone floor department shift model region branch squad edition campus building "
-    "package level division grade schedule theme license licence"
+    "stage package level division grade schedule theme license licence"
 )
 COMPANY_WORDS = words(
-    "inc ltd llc gmbh corp co labs systems technologies software group bank health hospital university "
-    "partners consulting media studios industries logistics energy analytics capital solutions robotics"
+    "llp plc inc ltd llc gmbh corp co labs systems technologies software group bank health hospital "
+    "university partners consulting media studios industries logistics energy analytics capital solutions "
+    "robotics"
 )
 # A capital at the start of a sentence doesn't make a name of these.
 COMMON_SUBJECTS = words(

@@ -16,7 +16,7 @@ _ROUGHLY = words("over about around than approximately roughly nearly almost")
 _PERIODS = {"daily": "day", "weekly": "week", "monthly": "month", "annual": "year", "annually": "year"}
 _SINCE = words("starting effective since as last")
 # One may like, own or visit any number of things that have a number.
-_MANY = frozenset(("like", "dislike", "avoid", "say"))
+_MANY = frozenset(("dislike", "avoid", "say"))
 
 _SCHEDULING = words("be renew expire start begin end happen schedule hold close open depart arrive")
 
@@ -32,14 +32,16 @@ def quantities(clause: Clause, subject: Subject) -> Iterator[Statement]:
     if _VALUED.isdisjoint([token.tag for token in rest]):
         return
     values, others, marks = _values(rest, clause)
+    if clause.kind == "like":
+        values = {kind: found for kind, found in values.items() if kind in ("weekday", "clock")}
     changes = clause.kind == "change"
     topic = content(others)
     if clause.wanted:
         marks.add("goal")
         topic |= content([clause.head]) if clause.verb == "save" else set()
-    elif clause.kind == "end":
+    elif clause.kind == "end" and not clause.past:
         marks.add("end")
-    elif clause.kind in ("act", "live", "work"):
+    elif clause.kind in ("act", "live", "work", "end"):
         topic |= content([clause.head])
     marks.update(subject.marks.split())
     # "On Mondays" is the value of a lesson, but only says when an opening time or a habit applies.
@@ -51,8 +53,8 @@ def quantities(clause: Clause, subject: Subject) -> Iterator[Statement]:
     if not _CALENDAR.issuperset(values.keys() - {"clock"}):
         dates = [value for kind in _CALENDAR for value in values.pop(kind, ())]
         marks.update(() if changes or clause.cue else dates)
-    elif not scheduled and clause.verb != "have":
-        values = {kind: found for kind, found in values.items() if kind == "clock"}
+    if clause.past and not changes and clause.perfect:
+        values = {kind: found for kind, found in values.items() if kind == "count"}
     for kind, found in values.items():
         words, about = topic, subject.words
         if kind in _CALENDAR and not (words or about):
@@ -63,14 +65,14 @@ def quantities(clause: Clause, subject: Subject) -> Iterator[Statement]:
             about, words = about - {"age"}, frozenset()
         if "goal" in marks:
             about, words = about - _GOAL, words - _GOAL
+        weak = clause.adds or (clause.kind == "like" and not clause.cue)
+        weak = weak or (kind in _CALENDAR and not scheduled and clause.verb != "have")
         slot = " ".join((kind, *sorted(marks)))
         cue = clause.cue or changes or "goal" in marks
-        yield Statement(
-            "is", slot, about, words - about, frozenset(found), cue, subject.named, weak=clause.adds
-        )
+        yield Statement("is", slot, about, words - about, frozenset(found), cue, subject.named, weak=weak)
 
 
-_GOAL = frozenset(map(root, words("goal daily weekly monthly spend budget limit fitness")))
+_GOAL = frozenset(map(root, words("goal daily weekly monthly spend budget limit fitness walk single")))
 _CONTACT = frozenset(map(root, words("email address phone contact number call")))
 
 
@@ -84,7 +86,7 @@ def _values(tokens: list[Token], clause: Clause) -> tuple[Values, list[Token], s
         token, previous, following = tokens[position], at(tokens, position - 1), at(tokens, position + 1)
         tag, kind, value = token.tag, "", token.stem
         position += 1
-        if values and (token.text in _SINCE or (token.text == "to" and following.form == "base")):
+        if values and (token.text in _SINCE or (token.text == "to" and _is_purpose(following))):
             break
         if tag == "phone":
             kind = "phone"
@@ -109,6 +111,10 @@ def _values(tokens: list[Token], clause: Clause) -> tuple[Values, list[Token], s
             and at(tokens, position + 1).text in ("a", "per")
         ):
             kind, value, position = "frequency", f"{token.number:g}", position + 3
+        elif tag == "number" and (
+            (token.text == "one" and following.tag != "word") or _is_whole(tokens, position - 1)
+        ):
+            continue
         elif tag == "number" and previous.stem in NUMBERED:
             marks.add(token.text)
         elif tag == "number":
@@ -136,7 +142,7 @@ def _amount(tokens: list[Token], position: int, clause: Clause) -> tuple[str, st
     is_bound = previous.text in _ROUGHLY or (
         previous.text == "under" and clause.verb == "be" and not clause.wanted
     )
-    rough = "~" if is_bound else ""
+    rough = "~" if is_bound and not any(one.stem == "goal" for one in clause.subject) else ""
     if (at(tokens, position + 1).text == "old" and clause.verb in ("be", "turn")) or (
         unit.tag != "word" and (clause.verb == "turn" or _is_age(clause, previous))
     ):
@@ -151,6 +157,16 @@ def _amount(tokens: list[Token], position: int, clause: Clause) -> tuple[str, st
     if "." in token.text and (previous.name or previous.stem == "version" or unit.tag != "word"):
         return "version", token.text, position
     return f"{rough}count", f"{number:.12g}", position
+
+
+def _is_purpose(after_to: Token) -> bool:
+    return after_to.form == "base" or after_to.text in ("improve", "be", "hit")
+
+
+def _is_whole(tokens: list[Token], position: int) -> bool:
+    """For the 10 of "4 of the 10"."""
+    before = [token for token in tokens[max(position - 3, 0) : position] if token.tag != "the"]
+    return len(before) > 1 and before[-1].text == "of" and before[-2].tag == "number"
 
 
 def _is_age(clause: Clause, previous: Token) -> bool:

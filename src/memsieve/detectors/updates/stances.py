@@ -46,7 +46,11 @@ def stances(clause: Clause, subject: Subject, replaced: list[Token]) -> Iterator
         if not clause.negated and not clause.wanted and clause.head.form in ("past", "ing"):
             yield from _ending(clause, subject, rest)
         return
-    if clause.verb in ("submit", "publish") and clause.past and (thing := content(first_phrase(rest))):
+    if (
+        clause.verb in ("submit", "publish", "receive")
+        and clause.past
+        and (thing := content(first_phrase(rest)))
+    ):
         yield Statement("no", subject.marks, subject.words, thing, frozenset(("doing",)), True, subject.named)
     if clause.past and not clause.ended:
         if (
@@ -77,13 +81,13 @@ def _state(clause: Clause, subject: Subject, rest: list[Token]) -> Iterator[Stat
         topic = with_values(rest if whole else first_phrase(rest))
     if not topic and not _is_pronoun(rest):
         topic = content([clause.head]) if kind in _ACTIVITIES else NO_WORDS
-    elif kind in _ACTIVITIES and not denied:
+    elif kind in _ACTIVITIES and (not denied or clause.passive):
         topic |= content([clause.head])
     if topic := _pointed(topic, rest) if denied or len(topic) < 3 else topic:
         relations = _denied(clause, cue) if denied else _affirmed(clause)
         weak = kind in ("intend", "todo") and not denied
         sense: Sense = "no" if denied else "yes"
-        core = _core(first_phrase(rest))
+        core = NO_WORDS if clause.verb == "find" else _core(first_phrase(rest))
         if core and not denied:
             core |= names(rest) | content(
                 [clause.head, *(one for one in rest[:2] if one.verb and rest[0].tag != "my")]
@@ -135,7 +139,10 @@ def _ending(clause: Clause, subject: Subject, rest: list[Token]) -> Iterator[Sta
         topics.add(content(first_phrase(rest[len(thing) + 1 :])))
     for topic in filter(None, topics):
         core = _core(thing) if len(topics) == 1 else NO_WORDS
-        yield Statement("no", subject.marks, subject.words, topic, relations, True, subject.named, core=core)
+        past = verb in ("finish", "complete")
+        yield Statement(
+            "no", subject.marks, subject.words, topic, relations, True, subject.named, past, core=core
+        )
 
 
 def _core(phrase: list[Token]) -> Words:

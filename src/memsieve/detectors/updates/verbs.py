@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from memsieve.detectors.updates.grammar import ATTITUDES, BYGONE, PHRASAL, VERBS, words
+from memsieve.detectors.updates.grammar import ATTITUDES, BYGONE, OPINIONS, PHRASAL, VERBS, words
 from memsieve.detectors.updates.tokens import END, Token, at
 
 AUXILIARIES = words("be have do will may can")
@@ -28,6 +28,8 @@ class Clause(Struct, gc=False):
     cue: bool = False
     adds: bool = False
     ongoing: bool = False
+    # "Has read", where a count is a running total.
+    perfect: bool = False
 
 
 def read_verbs(clause: Clause, tokens: list[Token], position: int) -> None:
@@ -47,6 +49,10 @@ def read_verbs(clause: Clause, tokens: list[Token], position: int) -> None:
             auxiliary = tag
             if tag in ("be", "have", "can", "do"):
                 clause.verb = clause.kind = tag
+        elif auxiliary == "be" and (token.text, following.text) == ("all", "about"):
+            clause.verb = clause.kind = "like"
+            position += 2
+            break
         elif tag == "colon":
             auxiliary = "colon"
         elif token.verb in ("grow", "become") and _is_attitude(tokens, position + 1):
@@ -66,7 +72,7 @@ def read_verbs(clause: Clause, tokens: list[Token], position: int) -> None:
             position += skip
             if at(tokens, position).text != "to" or at(tokens, position + 1).form != "base":
                 break
-            auxiliary = "do"
+            auxiliary, clause.wanted = "do", clause.wanted or token.text in ("motivated", "determined")
         elif tag != "word" or not _is_verb(token, auxiliary):
             break
         else:
@@ -78,6 +84,13 @@ def read_verbs(clause: Clause, tokens: list[Token], position: int) -> None:
             continue
         position += 1
     clause.rest = tokens[position:]
+    if clause.verb in ("find", "think") and len(clause.rest) > 1 and tokens[-1].text in OPINIONS:
+        clause.verb = clause.kind = OPINIONS[tokens[-1].text]
+        clause.rest = clause.rest[:-1]
+    if clause.kind in ("like", "dislike") and clause.perfect:
+        clause.past, clause.cue = False, clause.cue or clause.verb == "sour"
+    if clause.head.verb == "let":
+        clause.rest = [token for token in clause.rest if token.verb not in ("lapse", "expire")]
     if clause.verb == "cut" and any(token.text == "out" for token in clause.rest):
         clause.verb, clause.kind = "stop", "end"
 
@@ -125,10 +138,14 @@ def _take_verb(clause: Clause, tokens: list[Token], position: int, auxiliary: st
         verb = "sell"
     elif verb == "drop" and any(one.text in ("off", "by") for one in tokens[position:]):
         verb = "deliver"
-    elif verb in ("lose", "withdraw") and at(tokens, position).text in ("interest", "taste", "consent"):
-        verb, position = "stop", position + 2
+    elif verb in ("lose", "withdraw", "develop") and (feeling := _feeling(tokens, position)):
+        verb, position, clause.cue = "like" if verb == "develop" else "stop", feeling + 2, True
+    elif verb == "let" and tokens[-1].verb in ("lapse", "expire"):
+        verb = "cancel"
     clause.verb, clause.kind = verb, VERBS.get(verb, "act")
     clause.passive = auxiliary == "be" and token.form == "past"
+    clause.perfect = auxiliary == "have"
+    clause.ended |= verb == "was"
     clause.ongoing = token.form == "ing"
     if verb == "expire" and token.form != "past":
         clause.kind = "act"
@@ -141,6 +158,14 @@ def _take_verb(clause: Clause, tokens: list[Token], position: int, auxiliary: st
     if token.form == "ing" and not auxiliary and clause.kind in ("end", "change"):
         clause.past = True
     return position
+
+
+def _feeling(tokens: list[Token], position: int) -> int:
+    """Where "interest" stands in "lost all interest in", or 0."""
+    for index, token in enumerate(tokens[position : position + 2], position):
+        if token.text in ("interest", "taste", "consent", "liking"):
+            return index
+    return 0
 
 
 def _next_verb(clause: Clause, tokens: list[Token], position: int) -> int | None:
