@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.hosted import Hosted, hosted_configuration
+from tests.support.pinecone import Pinecone
 from tests.support.proxied import STORE_KEY, Proxied, configuration
 from tests.support.serve import serve
 from tests.support.services import RedisServer
@@ -23,3 +25,26 @@ def proxy(shared_proxy, mem0):
 @pytest.fixture
 def user(request):
     return "".join(filter(str.isalnum, request.node.name))
+
+
+@pytest.fixture(scope="session")
+def fakes():
+    with Pinecone() as pinecone:
+        yield {"pinecone": pinecone}
+
+
+@pytest.fixture(scope="session")
+def hosted(fakes, tmp_path_factory):
+    urls = {kind: fake.url for kind, fake in fakes.items()}
+    with RedisServer() as redis, redis.client() as client:
+        with serve(tmp_path_factory.mktemp("hosted"), *hosted_configuration(urls, redis.url)) as server:
+            yield Hosted(server, client)
+        assert "Traceback" not in server.log
+        assert "failed:" not in server.log
+
+
+@pytest.fixture
+def pinecone(fakes, hosted):
+    hosted.forget_deliveries()
+    fakes["pinecone"].reset()
+    return fakes["pinecone"]

@@ -6,6 +6,7 @@ from memsieve.trust.attestations import Attestations
 from memsieve.trust.baselines import Baselines
 from memsieve.trust.confirmations import Confirmations
 from memsieve.trust.fact_index import FactIndex
+from memsieve.trust.overwrites import Overwrites
 from memsieve.trust.records import Records
 from memsieve.trust.review import ReviewQueue
 from memsieve.trust.revocations import Revocations
@@ -19,6 +20,7 @@ class Books:
         self.sightings = Sightings(store, self.records, keys)
         self.attestations = Attestations(self.records, self.sightings, keys)
         self.facts = FactIndex(self.records, store.retention.facts)
+        self.overwrites = Overwrites(self.records, self.attestations, keys)
         self.review = ReviewQueue(store, self.records)
         self.tombstones = Tombstones(self.records, self.review)
         self.revocations = Revocations(self.records)

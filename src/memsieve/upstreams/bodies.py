@@ -1,20 +1,23 @@
 """Reading the parts of a request that route tables need."""
 
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
 import msgspec
+from msgspec import Raw
 
 from memsieve.core import jsonio
 from memsieve.core.errors import CallerError
 from memsieve.upstreams.routes import Asked
 
+T = TypeVar("T")
+
+_RAW_OBJECT = msgspec.json.Decoder(dict[str, Raw])
+_LONGEST_COUNT = 18
+
 
 def json_object(asked: Asked) -> dict[str, Any]:
-    try:
-        body = jsonio.decode(asked.request.body or b"{}", jsonio.ANY, asked.limits.nesting)
-    except msgspec.ValidationError:
-        raise CallerError("the JSON holds a number that is out of range", code="invalid_json") from None
+    body = any_value(asked, asked.request.body or b"{}")
     if not isinstance(body, dict):
         raise CallerError("the body must be a JSON object")
     return body
@@ -39,3 +42,38 @@ def field_of(body: dict[str, Any], key: str, kind: type, what: str) -> Any:
     if value is not None and not isinstance(value, kind):
         raise CallerError(f"`{key}` must be {what}")
     return value
+
+
+def raw_object(data: bytes | Raw) -> dict[str, Raw]:
+    """An object whose values are left as bytes, so that a vector among them costs nothing."""
+    return decoded(data, _RAW_OBJECT, "a JSON object")
+
+
+def decoded(data: bytes | Raw, decoder: msgspec.json.Decoder[T], what: str) -> T:
+    try:
+        return decoder.decode(data)
+    except msgspec.ValidationError as error:
+        raise CallerError(f"the request must hold {what}: {error}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise CallerError(
+            "the body is not valid JSON, or is nested too deeply", code="invalid_json"
+        ) from None
+
+
+def value_of(asked: Asked, body: dict[str, Raw], key: str, kind: type, what: str) -> Any:
+    """As `field_of`, for a `raw_object`."""
+    return field_of({key: any_value(asked, body[key])}, key, kind, what) if key in body else None
+
+
+def any_value(asked: Asked, data: bytes | Raw) -> Any:
+    try:
+        return jsonio.decode(bytes(data), jsonio.ANY, asked.limits.nesting)
+    except msgspec.ValidationError:
+        raise CallerError("the JSON holds a number that is out of range", code="invalid_json") from None
+
+
+def count_in(value: Any) -> int | None:
+    """A number of rows, as a store reads it. Any other value is for the store to refuse."""
+    if isinstance(value, float | str) and (digits := str(value).removesuffix(".0")).isdecimal():
+        value = int(digits[:_LONGEST_COUNT])
+    return value if type(value) is int and value > 0 else None

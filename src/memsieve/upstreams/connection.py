@@ -23,6 +23,10 @@ _KEPT_HEADERS = (
     "x-ratelimit-limit",
     "x-ratelimit-remaining",
     "x-ratelimit-reset",
+    "x-pinecone-request-id",
+    "x-pinecone-request-lsn",
+    "x-pinecone-max-indexed-lsn",
+    "zep-next-cursor",
 )
 
 
@@ -52,9 +56,13 @@ class Connection:
         )
         return (builder.no_proxy() if urlsplit(url).hostname in _LOOPBACK else builder).build()
 
-    async def send(self, request: Request, headers: dict[str, str], *, writes: bool = False) -> Reply:
+    async def send(
+        self, request: Request, headers: dict[str, str], *, writes: bool = False, url: str = ""
+    ) -> Reply:
         """The reply, decompressed. A redirect is an error: it would lead around the proxy."""
-        url = f"{self._url}{request.path}?{request.query}" if request.query else self._url + request.path
+        url = url or self._url + request.path
+        if request.query:
+            url = f"{url}?{request.query}"
         try:
             builder = self._client.request(request.method, url).headers(headers)
             if request.body:

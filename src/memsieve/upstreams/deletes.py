@@ -4,29 +4,31 @@ import time
 
 from msgspec.structs import replace
 
-from memsieve.core.callers import Caller
-from memsieve.core.errors import ForbiddenError
-from memsieve.core.records import Scope
+from memsieve.upstreams.changes import Changes, after_the_fact, is_restricted
 from memsieve.upstreams.exchange import Exchange
 from memsieve.upstreams.messages import Reply
 from memsieve.upstreams.routes import Delete, Removal
-from memsieve.upstreams.writes import Changes, after_the_fact
 
 
 class Deletes(Changes):
     async def delete(self, exchange: Exchange, route: Delete) -> Reply:
         upstream, tenant = self._upstream, exchange.client.tenant
         removal, caller = route.removal(exchange.asked), exchange.caller()
-        if removal.sweep is not None:
+        if removal.selection is not None:
+            rows, are_all = await self._selected(exchange, removal.selection, removal.collection)
+            removal = removal._replace(memory_ids=list(rows), sweep=None if are_all else removal.sweep)
+        elif removal.sweep is not None:
             self._check_scope(caller, removal.sweep.scope)
-        elif (caller.users, caller.agents, caller.teams) != (None, None, None):
-            rows = await self._own_rows(exchange, removal.memory_ids, removal.collection)
+        elif is_restricted(caller):
+            rows = await self._own_rows(exchange, removal.memory_ids, removal.collection, removal.find)
             # A row that can't be seen yet may be anybody's.
             if caller.client.user is not None and rows.keys() != set(removal.memory_ids):
                 return exchange.api.missing_for_write
+        with upstream.understanding():
+            echoes = () if removal.echoes is None else await removal.echoes()
 
         subject = self._subject(removal)
-        is_bulk = removal.sweep is not None or len(removal.memory_ids) > 1
+        is_bulk = removal.sweep is not None or removal.selection is not None or len(removal.memory_ids) > 1
         if is_bulk and upstream.settings.confirm_bulk_delete and exchange.enforcement != "shadow":
             request = removal.request
             subject["confirmation"] = await self._books.confirmations.require(
@@ -52,20 +54,10 @@ class Deletes(Changes):
                     time.time(),
                     linked=removal.linked,
                 )
+                await self._books.overwrites.block(tenant, upstream.name, removal.collection, echoes)
+            if removal.sweep is not None:
+                upstream.forget_hosts()
         return self._acknowledge(exchange, reply)
-
-    def _check_scope(self, caller: Caller, scope: Scope) -> None:
-        owner = self._own_terms.fields.owner or "user_id"
-        user_key = owner if owner == "user_id" else "metadata." + owner.removeprefix("metadata.")
-        client = caller.client
-        if caller.users is not None:
-            allowed = scope.get(user_key) in caller.users - {"*"}
-        else:
-            allowed = client.team is None or client.agent is not None
-        if not allowed or (client.agent is not None and scope.get("agent_id") != client.agent):
-            raise ForbiddenError(
-                "this caller's bulk deletes must name its own user and agent", code="wrong_owner"
-            )
 
     def _subject(self, removal: Removal) -> dict[str, object]:
         if removal.sweep is None:

@@ -27,6 +27,10 @@ class Exchange(Struct, gc=False):
     headers: dict[str, str]
     enforcement: Enforcement
 
+    @property
+    def names_user(self) -> bool:
+        return self.client.user is not None or "x-memsieve-user" in self.asked.request.headers
+
     def caller(self, users: Permitted = None, agents: Permitted = None) -> Caller:
         """Who asks, given the owners that the request's own filter implies."""
         request = self.asked.request
@@ -40,9 +44,18 @@ class Exchange(Struct, gc=False):
             group, key = _CONTEXT_HEADERS[header]
             context.setdefault(group, {})[key] = value
         caller = identify(self.client, context, users)
+        if (place := self.asked.place).alias is not None and place.user is not None:
+            own = caller.users if users is None else identify(self.client, context).users
+            if own is not None and place.alias in own:
+                caller.users = narrow(frozenset((place.user,)), users)
         caller.agents = narrow(caller.agents, agents)
         return caller
 
 
 def is_bound(client: Client) -> bool:
     return client.user is not None or client.agent is not None or client.team is not None
+
+
+def require_read(client: Client) -> None:
+    if "unfiltered" not in client.permissions:
+        client.require("read")

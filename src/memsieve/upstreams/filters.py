@@ -3,7 +3,23 @@
 from typing import Any
 
 from memsieve.core.callers import Permitted, name_of, narrow
+from memsieve.core.fields import Fields
 from memsieve.core.records import ANY_VALUE
+
+
+def owner_key(fields: Fields) -> str:
+    return (fields.owner or "user_id").removeprefix("metadata.")
+
+
+def user_scope_key(fields: Fields) -> str:
+    """The key under which a scope names its user."""
+    owner = owner_key(fields)
+    return owner if owner == "user_id" else f"metadata.{owner}"
+
+
+def implied_owners(filters: Any, fields: Fields) -> tuple[Permitted, Permitted]:
+    """The only users, and the only agents, that a matching row can have."""
+    return implied_names(filters, owner_key(fields)), implied_names(filters, "agent_id")
 
 
 def implied_names(filters: Any, field: str) -> Permitted:

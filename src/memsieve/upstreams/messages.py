@@ -18,6 +18,8 @@ class Request(Struct, gc=False):
 
 
 JSON_TYPE = ("content-type", "application/json")
+# The statuses with which a store may refuse a request for its size.
+TOO_LARGE = (400, 413)
 
 
 class Reply(Struct, gc=False):
@@ -29,3 +31,8 @@ class Reply(Struct, gc=False):
     @property
     def ok(self) -> bool:
         return 200 <= self.status < 300
+
+    def with_json(self, body: bytes) -> "Reply":
+        return Reply(
+            self.status, body, [JSON_TYPE, *(one for one in self.headers if one[0] != "content-type")]
+        )

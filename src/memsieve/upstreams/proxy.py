@@ -13,13 +13,25 @@ from memsieve.firewall import Pipeline
 from memsieve.telemetry.visits import note_error
 from memsieve.trust.books import Books
 from memsieve.upstreams.deletes import Deletes
-from memsieve.upstreams.exchange import Exchange, is_bound
+from memsieve.upstreams.exchange import Exchange, is_bound, require_read
 from memsieve.upstreams.messages import JSON_TYPE, Reply, Request
+from memsieve.upstreams.overwrites import Overwrites
 from memsieve.upstreams.reads import Reads
 from memsieve.upstreams.router import Router
-from memsieve.upstreams.routes import Add, Asked, Delete, Harmless, Quote, Read, Refused, Route, Update
+from memsieve.upstreams.routes import (
+    Add,
+    Asked,
+    Delete,
+    Harmless,
+    Quote,
+    Read,
+    Refused,
+    Route,
+    Update,
+    Upsert,
+)
 from memsieve.upstreams.settlement import Settlement
-from memsieve.upstreams.upstream import RefusalError, Upstream
+from memsieve.upstreams.upstream import RefusalError, StoreCalls, Upstream
 from memsieve.upstreams.writes import Writes
 
 log = logging.getLogger(__name__)
@@ -38,6 +50,7 @@ class Proxy:
         self._settlement = Settlement(upstream, books)
         self._reads = Reads(upstream, pipeline, self._settlement)
         self._writes = Writes(upstream, pipeline, books, self._reads, self._settlement)
+        self._overwrites = Overwrites(upstream, pipeline, books, self._reads)
         self._deletes = Deletes(upstream, pipeline, books)
 
     async def handle(self, request: Request, client: Client) -> Reply:
@@ -96,40 +109,53 @@ class Proxy:
             enforcement = "unfiltered"
         if upstream.forwards_keys:
             self._settlement.latest_headers = request.headers
-        asked = Asked(request, params, upstream.terms.fields, upstream.limits)
         headers = upstream.headers_for(api, request.headers)
+        asked = Asked(
+            request, params, upstream.terms.fields, upstream.limits, StoreCalls(upstream, api, headers)
+        )
         return Exchange(client, api, route.name, asked, headers, enforcement), route
 
     async def _dispatch(self, exchange: Exchange, route: Route) -> Reply:
-        client = exchange.client
+        if isinstance(route, Refused):
+            return await self._pass_or_refuse(exchange, route)
+        _check_permission(exchange.client, route)
+        situate = exchange.api.situate
+        if situate is not None and (exchange.client.user is not None or not isinstance(route, Harmless)):
+            with self.upstream.understanding():
+                exchange.asked.place = await situate(exchange.asked, exchange.names_user)
         match route:
             case Read():
-                _require_read(client)
                 return await self._reads.read(exchange, route)
             case Quote():
-                _require_read(client)
                 return await self._reads.quote(exchange, route)
             case Add():
-                client.require("write")
                 return await self._writes.add(exchange, route)
+            case Upsert():
+                return await self._overwrites.upsert(exchange, route)
             case Update():
-                client.require("write")
-                return await self._writes.update(exchange, route)
+                return await self._overwrites.update(exchange, route)
             case Delete():
-                client.require("delete")
                 return await self._deletes.delete(exchange, route)
-            case Harmless():
-                if route.permission is not None and "unfiltered" not in client.permissions:
-                    client.require(route.permission)
-                if route.spans_owners and client.user is not None:
-                    raise ForbiddenError(f"{route.name} tells of every user, and this key is bound to one")
-                reply = await self.upstream.send(exchange.asked.request, exchange.headers)
-                return (
-                    reply if reply.ok or exchange.enforcement == "shadow" else self.upstream.message_of(reply)
-                )
             case _:
-                assert isinstance(route, Refused)
-                return await self._pass_or_refuse(exchange, route)
+                assert isinstance(route, Harmless)
+                return await self._pass_harmless(exchange, route)
+
+    async def _pass_harmless(self, exchange: Exchange, route: Harmless) -> Reply:
+        upstream, asked = self.upstream, exchange.asked
+        if (
+            route.spans_owners
+            and exchange.client.user is not None
+            and asked.place.user not in (exchange.caller().users or ())
+        ):
+            raise ForbiddenError(f"{route.name} tells of other users, and this key is bound to one")
+        reply = await upstream.send(asked.request, exchange.headers)
+        if not reply.ok:
+            return reply if exchange.enforcement == "shadow" else upstream.message_of(reply)
+        if route.rewrite is None:
+            return reply
+        # In shadow mode too: a caller who is sent around the proxy leaves nothing on the ledger.
+        with upstream.understanding():
+            return Reply(reply.status, route.rewrite(asked, reply.body), reply.headers)
 
     async def _pass_or_refuse(self, exchange: Exchange, route: Refused) -> Reply:
         request, client = exchange.asked.request, exchange.client
@@ -139,12 +165,13 @@ class Proxy:
             return await self._pass(exchange)
         if exchange.enforcement == "shadow" or self._allowed.find(request.method, request.path):
             if route.reads or request.method == "GET":
-                _require_read(client)
+                require_read(client)
             else:
                 client.require("delete" if request.method == "DELETE" else "write")
             return await self._pass(exchange)
+        name = f"{request.method} {request.path[:_LONGEST_PATH_SHOWN]}" if "*" in route.name else route.name
         raise ForbiddenError(
-            f"{route.name} is refused: {route.why}. To let it through unjudged, add it to "
+            f"{name} is refused: {route.why}. To let it through unjudged, add it to "
             f"`upstreams.{self.upstream.name}.allow_routes`",
             code="route_refused",
         )
@@ -154,6 +181,10 @@ class Proxy:
         return await self._reads.pass_unjudged(exchange, reply)
 
 
-def _require_read(client: Client) -> None:
-    if "unfiltered" not in client.permissions:
-        client.require("read")
+def _check_permission(client: Client, route: Route) -> None:
+    if isinstance(route, Read | Quote):
+        require_read(client)
+    elif not isinstance(route, Harmless):
+        client.require("delete" if isinstance(route, Delete) else "write")
+    elif route.permission is not None and "unfiltered" not in client.permissions:
+        client.require(route.permission)

@@ -1,25 +1,60 @@
 """The terms of a route table, which is all that the proxy knows of a store.
 
-The functions in a table only translate. Those that read a reply raise `ShapeError` on anything unexpected.
+The functions in a table only translate, with further calls where one reply isn't enough.
+Those that read a reply raise `ShapeError` on anything unexpected.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from memsieve.config.settings import Limits
 from memsieve.core.callers import Permitted
 from memsieve.core.fields import Fields
 from memsieve.core.model import Candidate, Judgement, Kind
-from memsieve.core.records import Sweep
-from memsieve.upstreams.listing import Walk
+from memsieve.core.records import Scope, Sweep
+from memsieve.upstreams.listing import Store, Walk
 from memsieve.upstreams.messages import Reply, Request
+from memsieve.upstreams.recent import Recent
+
+# A row, in whatever form its table's layout reads.
+Row = Any
 
 
 class ShapeError(Exception):
     """A reply isn't what its route promises. The message says how, without quoting it."""
+
+
+# Reasons to refuse a route.
+ADMINISTRATION = "it administers the store, which an application's key is not for"
+BLENDED = "its reply blends memories into text that can't be judged one by one"
+UNSEEN = "it writes rows that memsieve never sees, and that lose what is on record against them"
+
+
+class Calls(Store, Protocol):
+    """The store, as one caller's request may call it."""
+
+    @property
+    def recent(self) -> Recent:
+        """Shared by all of an upstream's requests, so nothing in it may be shown to a caller."""
+
+    async def forward(self, request: Request, *, tolerating: Sequence[int] = ()) -> Reply:
+        """As `get`, in the caller's version of the protocol."""
+
+
+class Place(NamedTuple):
+    """Whose memories a request is about, where the store files them by owner."""
+
+    user: str | None = None
+    graph: str | None = None
+    thread: str | None = None
+    # Another name by which callers may know the user.
+    alias: str | None = None
+
+
+NOWHERE = Place()
 
 
 class Asked(Struct, gc=False):
@@ -30,6 +65,14 @@ class Asked(Struct, gc=False):
     params: dict[str, str]
     fields: Fields
     limits: Limits
+    calls: Calls
+    place: Place = NOWHERE
+
+
+class Page(NamedTuple):
+    rows: Sequence[Row]
+    # Makes the reply's body from the rows that remain, or gives `None` for the store's "not found".
+    rebuild: Callable[[list[Any]], bytes | None]
 
 
 class Query(Struct, gc=False):
@@ -46,20 +89,23 @@ class Query(Struct, gc=False):
     # The only fields that the caller is to get.
     projection: Sequence[str] | None = None
     collection: str = ""
-
-
-class Page(NamedTuple):
-    rows: Sequence[Raw]
-    # Makes the reply's body from the rows that remain, or gives `None` for the store's "not found".
-    rebuild: Callable[[list[Any]], bytes | None]
+    # The only namespace whose rows the reply may hold.
+    namespace: str | None = None
+    # The largest reply that the store gives, if it refuses a search that would pass it.
+    most_bytes: int | None = None
+    # Whether the caller's own request brings less than whole rows.
+    partial: bool = False
+    # Takes the place of `widened` and the route's `page`, where whole rows may take several calls.
+    gather: Callable[[int | None], Awaitable[tuple[Reply, Page]]] | None = None
 
 
 class Layout(Protocol):
     """Where a store's rows keep what."""
 
-    def read(self, row: Raw, fields: Fields, kind: Kind, collection: str, nesting: int) -> Candidate: ...
+    def read(self, row: Row, fields: Fields, kind: Kind | None, collection: str, nesting: int) -> Candidate:
+        """`kind` is the one in the config, if any."""
 
-    def show(self, row: Raw, judgement: Judgement, projection: Sequence[str] | None) -> Any:
+    def show(self, row: Row, judgement: Judgement, projection: Sequence[str] | None) -> Any:
         """The row as the judgement's delivery allows, ready to be encoded."""
 
 
@@ -72,12 +118,37 @@ class Mentions(NamedTuple):
     rebuild: Callable[[Mapping[tuple[str, str], Judgement]], bytes]
 
 
+# From a collection and ids, those of the rows that the store has, by the id that was asked for.
+Find = Callable[[Calls, str, Sequence[str]], Awaitable[Mapping[str, Row]]]
+
+
+class Sources(NamedTuple):
+    """What the store derived a row from."""
+
+    rows: Sequence[Row]
+    # Whether its text may repeat any of them, and outlives them. Otherwise each one supports all of it.
+    blended: bool = False
+    # Whether there are no others.
+    complete: bool = True
+
+
+class Selection(NamedTuple):
+    """The rows that a change names by a filter."""
+
+    # The owners that the filter implies.
+    scope: Scope
+    # The rows that match now, and whether those are all.
+    rows: Callable[[], Awaitable[tuple[Sequence[Row], bool]]]
+
+
 class Offer(NamedTuple):
     """What a write supplies for one row. An update has the row's id, and may have no text."""
 
     candidate: Candidate
     has_text: bool = True
     had_marker: bool = False
+    # Gives the row as it will be after the update, where the update may be of a part of its text.
+    merge: Callable[[Candidate], Candidate] | None = None
 
 
 class Offers(NamedTuple):
@@ -87,6 +158,14 @@ class Offers(NamedTuple):
     # Whether the rows' owner is certain from the request, and whether the result may come later.
     one_owner: bool = True
     deferred: bool = False
+    # With this, the one offer is for each of these rows.
+    selection: Selection | None = None
+    # The store is only to say what it would change.
+    dry_run: bool = False
+    # Finds these rows sooner than the protocol's own `find`.
+    find: Find | None = None
+    # A read whose reply is to be joined to the write's.
+    then: "Read | None" = None
 
 
 class Outcome(NamedTuple):
@@ -100,6 +179,8 @@ class Outcome(NamedTuple):
     # Names of work that isn't done yet.
     tickets: Sequence[str] = ()
     failed: bool = False
+    # Rows may yet appear that no reply names.
+    open_ended: bool = False
 
 
 class Removal(NamedTuple):
@@ -109,6 +190,11 @@ class Removal(NamedTuple):
     # A whole scope. Its time is filled in later.
     sweep: Sweep | None = None
     collection: str = ""
+    # With this, `sweep` is laid only if the rows can't all be found.
+    selection: Selection | None = None
+    find: Find | None = None
+    # The ids of rows that may go on repeating what is deleted.
+    echoes: Callable[[], Awaitable[Sequence[str]]] | None = None
 
 
 @dataclass(frozen=True)
@@ -122,8 +208,10 @@ class Harmless(Route):
     """Its reply holds no memory text."""
 
     permission: str | None = "read"
-    # Whether it tells of every user, which a key that is bound to one may not learn.
+    # Whether it can tell of other users, which a key that is bound to one may not learn.
     spans_owners: bool = False
+    # Makes the body harmless: with no address that leads around the proxy, and no text.
+    rewrite: Callable[[Asked, bytes], bytes] | None = None
 
 
 @dataclass(frozen=True)
@@ -133,11 +221,18 @@ class Refused(Route):
     reads: bool = False
 
 
+def refusing(path: str, why: str) -> list[Refused]:
+    """With any method."""
+    return [Refused(f"{method} {path}", why) for method in ("GET", "POST", "PUT", "PATCH", "DELETE")]
+
+
 @dataclass(frozen=True)
 class Read(Route):
     query: Callable[[Asked], Query]
     page: Callable[[Asked, bytes], Page]
     search: bool = False
+    # Whether it gives nothing but ids, so that no memory is retrieved.
+    ids_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -151,7 +246,14 @@ class Quote(Route):
 class Add(Route):
     offers: Callable[[Asked], Offers]
     # Also gives the body to pass on, which holds no text of older memories.
-    outcome: Callable[[bytes], tuple[Outcome, bytes]]
+    outcome: Callable[[Asked, Offers, bytes], Awaitable[tuple[Outcome, bytes]]]
+
+
+@dataclass(frozen=True)
+class Upsert(Route):
+    """It writes whole rows, under ids of the caller's choosing."""
+
+    offers: Callable[[Asked], Offers]
 
 
 @dataclass(frozen=True)
@@ -175,9 +277,7 @@ class Api:
     layout: Layout
     # The header that carries the store's key.
     credential: Callable[[str], tuple[str, str]]
-    # The request for one row by its collection and id, and how to find the row in the reply.
-    locate: Callable[[str, str], Request]
-    located: Callable[[bytes], Raw | None]
+    find: Find
     # The store's answer when a row doesn't exist: to a read, and to a write.
     missing: Reply
     missing_for_write: Reply
@@ -187,6 +287,26 @@ class Api:
     ticket: tuple[Callable[[str], Request], Callable[[bytes], Outcome]] | None = None
     # How to list every row, for `scan` and `baseline`.
     walk: Walk | None = None
+    # Added to calls of memsieve's own.
+    own_headers: dict[str, str] = field(default_factory=dict)
+    # Whether a row can't be found for a while after it was written.
+    lags: bool = False
+    # Whether a batch that is refused has changed nothing.
+    atomic: bool = False
+    # Works out a request's place. It is told whether the caller names a user.
+    situate: Callable[[Asked, bool], Awaitable[Place]] | None = None
+    # For each row, its sources, or `None` if it has none that can be told.
+    trace: Callable[[Calls, Sequence[Candidate]], Awaitable[Sequence[Sources | None]]] | None = None
+
+
+class Directory(NamedTuple):
+    """For a store whose data is on other hosts than its `url`, which names them."""
+
+    # From a path, the name of its host and the path there; or `None` if the path is for `url` itself.
+    split: Callable[[str], tuple[str, str] | None]
+    # The request for a host by its name, and the host in the reply.
+    describe: Callable[[str], Request]
+    host_in: Callable[[bytes], str | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -194,7 +314,6 @@ class StoreKind:
     """What `kind:` names in the config."""
 
     apis: Sequence[Api]
-    memory_kind: Kind
     # The store's error shape, from a status, a code and a message.
     error_body: Callable[[int, str, str], Any]
     # The keys of a reply that is only a message, as errors and acknowledgements are.
@@ -203,3 +322,4 @@ class StoreKind:
     headers: frozenset[str]
     # Those that carry or derive from the caller's key. They are passed on only if no key is swapped in.
     key_headers: frozenset[str]
+    directory: Directory | None = None

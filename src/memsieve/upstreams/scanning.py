@@ -5,18 +5,19 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any, Generic, TypeVar, cast
 
-from msgspec import Raw, Struct, json
+from msgspec import Struct, json
 
 from memsieve.core.callers import Client, identify
 from memsieve.core.dates import DAY, read_instant
 from memsieve.core.errors import CallerError, UpstreamError
 from memsieve.core.model import Candidate, Judgement
 from memsieve.firewall import Inquiry, Pipeline
+from memsieve.upstreams.lineage import Lineage
 from memsieve.upstreams.listing import Batch
-from memsieve.upstreams.messages import JSON_TYPE, Reply, Request
-from memsieve.upstreams.routes import Api
+from memsieve.upstreams.messages import Reply, Request
+from memsieve.upstreams.routes import Api, Row
 from memsieve.upstreams.scanning_journal import Journal
-from memsieve.upstreams.upstream import RefusalError, Upstream
+from memsieve.upstreams.upstream import RefusalError, StoreCalls, Upstream
 
 T = TypeVar("T")
 
@@ -34,7 +35,7 @@ class Reader:
 
     def __init__(self, upstream: Upstream, pipeline: Pipeline, client: Client) -> None:
         self.upstream = upstream
-        self._pipeline = pipeline
+        self._lineage = Lineage(upstream, pipeline)
         self._inquiry = Inquiry(identify(client, {}), upstream.terms, pipeline.policy, "scan", search=False)
         self.decide = pipeline.policy.bind(upstream.terms.mode, self._inquiry.caller.context)
         # What the verdicts depend on, beside the rows and the records.
@@ -51,27 +52,22 @@ class Reader:
         return self._api or await self.upstream.find_api()
 
     async def send(self, api: Api, request: Request, tolerating: Sequence[int]) -> Reply:
-        headers = self.upstream.headers_for(api, dict([JSON_TYPE]) if request.body else {})
-
-        async def attempt() -> Reply:
-            reply = await self.upstream.send(request, headers)
-            if not reply.ok and reply.status not in tolerating:
-                raise RefusalError(reply)
-            return reply
-
-        return await self._patiently(attempt)
+        return await self._patiently(lambda: self._calls(api).get(request, tolerating=tolerating))
 
     async def judge(self, candidates: Sequence[Candidate]) -> list[Judgement]:
-        judgements, most = [], self.upstream.limits.candidates
-        for start in range(0, len(candidates), most):
-            judgements += await self._pipeline.judge(self._inquiry, candidates[start : start + most])
-        return judgements
+        api = await self.api()
+        return await self._patiently(
+            lambda: self._lineage.judge(api, self._calls(api), self._inquiry, candidates)
+        )
 
     async def fetch(self, memory_id: str, collection: str = "") -> Judgement | None:
         api = await self.api()
         headers = self.upstream.headers_for(api, {})
         rows = await self._patiently(lambda: self.upstream.fetch(api, headers, [memory_id], collection))
         return (await self.judge(list(rows.values())))[0] if rows else None
+
+    def _calls(self, api: Api) -> StoreCalls:
+        return StoreCalls(self.upstream, api, self.upstream.headers_for(api, {}))
 
     async def _patiently(self, attempt: Callable[[], Awaitable[T]]) -> T:
         tries = 0
@@ -182,7 +178,7 @@ class Scan(Generic[T]):
             advice = f"; run this again to go on after the first {self.seen:,} memories" if self.seen else ""
             raise UpstreamError(error.message + advice, code=error.code, status=error.status) from None
 
-    def _read(self, api: Api, row: Raw, collection: str) -> list[Candidate]:
+    def _read(self, api: Api, row: Row, collection: str) -> list[Candidate]:
         try:
             with self._reader.upstream.understanding():
                 return self._reader.upstream.candidates(api, [row], collection)

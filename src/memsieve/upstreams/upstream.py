@@ -1,6 +1,5 @@
 """One configured store: how to call it, and on what terms its rows are judged."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -13,13 +12,14 @@ from memsieve.config.terms import terms_of
 from memsieve.core.errors import ConfigError, UpstreamError
 from memsieve.core.model import Candidate
 from memsieve.telemetry.meters import UpstreamMeter
-from memsieve.upstreams.connection import Connection
-from memsieve.upstreams.messages import JSON_TYPE, Reply, Request
-from memsieve.upstreams.routes import Api, ShapeError, StoreKind
+from memsieve.upstreams.connection import Connection, UnreachableError
+from memsieve.upstreams.hosts import Hosts
+from memsieve.upstreams.messages import Reply, Request
+from memsieve.upstreams.recent import Recent
+from memsieve.upstreams.routes import Api, Find, Row, ShapeError, StoreKind
 
 # No method overrides, cookies or conditional headers: a reply must be what its route promises, and whole.
 _USUAL_HEADERS = frozenset(("content-type", "user-agent", "idempotency-key", "traceparent", "tracestate"))
-_FETCHES_AT_ONCE = 8
 _UNREADABLE = (ShapeError, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
@@ -40,7 +40,7 @@ class Upstream:
         self.kind = kind
         self.limits = limits
         self.terms = terms_of(name, settings)
-        self.memory_kind = settings.memory_kind or kind.memory_kind
+        self.memory_kind = settings.memory_kind
         self.forwards_keys = forwards_keys and settings.api_key_env is None
         self._passed = (
             _USUAL_HEADERS | kind.headers | (kind.key_headers if self.forwards_keys else frozenset())
@@ -48,6 +48,8 @@ class Upstream:
         self._key = read_key(settings.api_key_env) if settings.api_key_env else None
         self._connection = Connection(name, settings.url, limits)
         self.meter = UpstreamMeter()
+        self.recent = Recent()
+        self._hosts = Hosts(name, settings, kind.key_headers)
 
     def headers_for(self, api: Api, callers_headers: dict[str, str]) -> dict[str, str]:
         passed = self._passed
@@ -63,9 +65,34 @@ class Upstream:
         return headers
 
     async def send(self, request: Request, headers: dict[str, str], *, writes: bool = False) -> Reply:
-        return await self.meter.timed(self._connection.send(request, headers, writes=writes))
+        directory = self.kind.directory
+        if directory is None or (hosted := directory.split(request.path)) is None:
+            return await self.meter.timed(self._connection.send(request, headers, writes=writes))
+        name, path = hosted
+        if (host := self._hosts.known(name, headers)) is None:
+            reply = await StoreCalls(self, self.kind.apis[0], headers).get(
+                directory.describe(name), tolerating=range(400, 500)
+            )
+            if not reply.ok:
+                return reply
+            with self.understanding():
+                host = self._hosts.learn(name, headers, directory.host_in(reply.body))
+        # A name that was deleted and made again has another host.
+        try:
+            reply = await self.meter.timed(
+                self._connection.send(request, headers, writes=writes, url=host + path)
+            )
+        except UnreachableError:
+            self._hosts.forget(name, headers)
+            raise
+        if reply.status in (401, 403, 404):
+            self._hosts.forget(name, headers)
+        return reply
 
-    def candidates(self, api: Api, rows: Sequence[Raw], collection: str = "") -> list[Candidate]:
+    def forget_hosts(self) -> None:
+        self._hosts.clear()
+
+    def candidates(self, api: Api, rows: Sequence[Row], collection: str = "") -> list[Candidate]:
         if len(rows) > self.limits.candidates:
             raise ShapeError(
                 f"it has {len(rows):,} rows, and `limits.candidates` is {self.limits.candidates:,}"
@@ -79,34 +106,24 @@ class Upstream:
         return [read(row, fields, kind, collection, nesting) for row in rows]
 
     async def fetch(
-        self, api: Api, headers: dict[str, str], memory_ids: Sequence[str], collection: str = ""
+        self,
+        api: Api,
+        headers: dict[str, str],
+        memory_ids: Sequence[str],
+        collection: str = "",
+        find: Find | None = None,
     ) -> dict[str, Candidate]:
         """The rows as the store has them now. Those that it doesn't have are left out."""
-        found: dict[str, Candidate] = {}
-        headers = {name: value for name, value in headers.items() if name != "idempotency-key"}
-        waiting = list(dict.fromkeys(memory_ids))
-
-        async def work() -> None:
-            while waiting:
-                memory_id = waiting.pop()
-                reply = await self.send(api.locate(collection, memory_id), headers)
-                if not reply.ok and reply.status != 404:
-                    raise RefusalError(reply)
-                with self.understanding():
-                    if reply.ok and (row := api.located(reply.body)) is not None:
-                        (found[memory_id],) = self.candidates(api, [row], collection)
-
-        try:
-            await asyncio.gather(*(work() for _ in range(min(_FETCHES_AT_ONCE, len(waiting)))))
-        finally:
-            waiting.clear()
-        return found
+        with self.understanding():
+            calls, wanted = StoreCalls(self, api, headers), list(dict.fromkeys(memory_ids))
+            rows = await (find or api.find)(calls, collection, wanted)
+            return dict(zip(rows, self.candidates(api, list(rows.values()), collection), strict=True))
 
     async def find_api(self, callers_headers: dict[str, str] | None = None) -> Api:
         """Which of its kind's protocols the store speaks."""
         statuses = []
         for api in self.kind.apis:
-            reply = await self.send(api.probe, self.headers_for(api, callers_headers or {}))
+            reply = await self.send(api.probe, self.headers_for(api, callers_headers or {}) | api.own_headers)
             if reply.ok:
                 return api
             statuses.append(reply.status)
@@ -143,8 +160,33 @@ class Upstream:
             kept = self.kind.error_body(
                 reply.status, "upstream_error", f"upstream {self.name!r} answered {reply.status}"
             )
-        headers = [JSON_TYPE, *(header for header in reply.headers if header[0] != "content-type")]
-        return Reply(reply.status, msgspec.json.encode(kept), headers)
+        return reply.with_json(msgspec.json.encode(kept))
 
     async def close(self) -> None:
         await self._connection.close()
+
+
+class StoreCalls:
+    """The `Calls` of one request."""
+
+    __slots__ = ("_api", "_headers", "_upstream", "recent")
+
+    def __init__(self, upstream: Upstream, api: Api, headers: dict[str, str]) -> None:
+        self.recent = upstream.recent
+        self._upstream = upstream
+        self._api = api
+        self._headers = headers
+
+    async def get(self, request: Request, *, tolerating: Sequence[int] = ()) -> Reply:
+        headers = {**self._headers, "content-type": "application/json", **self._api.own_headers}
+        headers.pop("idempotency-key", None)
+        return _accepted(await self._upstream.send(request, headers), tolerating)
+
+    async def forward(self, request: Request, *, tolerating: Sequence[int] = ()) -> Reply:
+        return _accepted(await self._upstream.send(request, self._headers), tolerating)
+
+
+def _accepted(reply: Reply, tolerating: Sequence[int]) -> Reply:
+    if not reply.ok and reply.status not in tolerating:
+        raise RefusalError(reply)
+    return reply

@@ -6,7 +6,7 @@ import msgspec
 
 from memsieve.core.markers import PLACEHOLDER, shown_text
 from memsieve.upstreams.mem0.reading import Quoted
-from memsieve.upstreams.routes import Asked, Mentions, Outcome, ShapeError
+from memsieve.upstreams.routes import Asked, Mentions, Offers, Outcome, ShapeError
 
 _REPLY = msgspec.json.Decoder(dict[str, Any] | list[dict[str, Any]])
 _EVENT = msgspec.json.Decoder(dict[str, Any])
@@ -19,7 +19,7 @@ _EVENT_KEYS = (
 )
 
 
-def of_add(body: bytes) -> tuple[Outcome, bytes]:
+async def of_add(asked: Asked, offers: Offers, body: bytes) -> tuple[Outcome, bytes]:
     reply = _REPLY.decode(body)
     envelope = {"results": reply} if isinstance(reply, list) else reply
     if "results" not in envelope and "event_id" not in envelope:

@@ -12,8 +12,8 @@ from memsieve.core.callers import narrow
 from memsieve.core.errors import CallerError
 from memsieve.core.markers import shown_text, verdict_keys
 from memsieve.core.model import STRICTNESS, Judgement
-from memsieve.upstreams.bodies import field_of, json_object, query_pairs
-from memsieve.upstreams.filters import implied_names
+from memsieve.upstreams.bodies import count_in, field_of, json_object, query_pairs
+from memsieve.upstreams.filters import implied_owners
 from memsieve.upstreams.mem0.rows import bare
 from memsieve.upstreams.messages import Request
 from memsieve.upstreams.routes import Asked, Mentions, Page, Query, ShapeError
@@ -37,11 +37,7 @@ def search(default_count: int) -> Callable[[Asked], Query]:
         if count is None:
             # Older servers count by `limit` and newer ones ignore it, so the number wanted is unknown.
             count = None if "limit" in body else default_count
-        elif isinstance(count, float | str) and str(count).removesuffix(".0").isdecimal():
-            count = int(float(count))
-        # Any other count is for the store to refuse.
-        if type(count) is int and count > 0:
-            query.want, query.most = count, _MOST_RESULTS
+        query.want, query.most = count_in(count), _MOST_RESULTS
         return query
 
     return query_of
@@ -62,7 +58,7 @@ def _query(asked: Asked, body: dict[str, Any] | None) -> Query:
         filters: dict[str, Any] = {}
         for key, value in pairs:
             filters.setdefault(key, []).append(value)
-        return Query(lambda _: request, "", *_owners(asked, filters), projection=projection)
+        return Query(lambda _: request, "", *implied_owners(filters, asked.fields), projection=projection)
 
     if (fields := body.pop("fields", None)) is not None:
         if not isinstance(fields, list) or not all(isinstance(name, str) for name in fields):
@@ -72,16 +68,11 @@ def _query(asked: Asked, body: dict[str, Any] | None) -> Query:
     def widened(count: int | None) -> Request:
         return replace(request, body=msgspec.json.encode(body if count is None else {**body, "top_k": count}))
 
-    users, agents = _owners(asked, body.get("filters"))
+    users, agents = implied_owners(body.get("filters"), asked.fields)
     if "user_id" in body or "agent_id" in body:
-        more_users, more_agents = _owners(asked, body)
+        more_users, more_agents = implied_owners(body, asked.fields)
         users, agents = narrow(users, more_users), narrow(agents, more_agents)
     return Query(widened, field_of(body, "query", str, "text") or "", users, agents, projection=projection)
-
-
-def _owners(asked: Asked, filters: Any) -> tuple[frozenset[str] | None, frozenset[str] | None]:
-    owner = (asked.fields.owner or "user_id").removeprefix("metadata.")
-    return implied_names(filters, owner), implied_names(filters, "agent_id")
 
 
 def rows(asked: Asked, body: bytes) -> Page:

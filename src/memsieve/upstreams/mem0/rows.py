@@ -7,18 +7,16 @@ import msgspec
 from msgspec import Raw
 
 from memsieve.core import jsonio
-from memsieve.core.dates import read_instant
 from memsieve.core.fields import Fields
-from memsieve.core.markers import shown_text, verdict_keys
+from memsieve.core.markers import shown_text, verdict_keys, without_copies
 from memsieve.core.model import Candidate, Judgement, Kind
 from memsieve.upstreams.routes import ShapeError
+from memsieve.upstreams.showing import bare_row
 
 _ROW = msgspec.json.Decoder(dict[str, Any])
 _OWNER_KEYS = ("id", "user_id", "agent_id", "app_id", "run_id", "session_id")
 _TIME_KEYS = ("created_at", "updated_at", "expiration_date")
 _POINTER_KEYS = ("score", "score_breakdown", "score_details", "categories", "role", "actor_id", "replaced_by")
-# Copies of the text that the self-hosted server can leave in the metadata.
-_TEXT_COPIES = ("text_lemmatized", "data")
 
 
 def candidate_of(row: dict[str, Any], kind: Kind = "fact") -> Candidate:
@@ -35,8 +33,8 @@ def candidate_of(row: dict[str, Any], kind: Kind = "fact") -> Candidate:
 
 
 class Mem0Layout:
-    def read(self, row: Raw, fields: Fields, kind: Kind, collection: str, nesting: int) -> Candidate:
-        candidate = candidate_of(_ROW.decode(row), kind)
+    def read(self, row: Raw, fields: Fields, kind: Kind | None, collection: str, nesting: int) -> Candidate:
+        candidate = candidate_of(_ROW.decode(row), kind or "fact")
         if jsonio.nests_past(candidate.metadata, nesting):
             raise ShapeError(f"a row's metadata is nested more than {nesting} deep (`limits.nesting`)")
         return candidate
@@ -62,7 +60,7 @@ def _rewritten(row: dict[str, Any], judgement: Judgement) -> dict[str, Any]:
             metadata = {key: value for key, value in metadata.items() if key != "text_lemmatized"}
     elif judgement.delivered == "pointer":
         shown = {**bare(row), **{key: row[key] for key in _POINTER_KEYS if key in row}}
-        metadata = _without_copies(metadata, judgement.candidate.text)
+        metadata = without_copies(metadata, judgement.candidate.text)
     else:
         shown, metadata = bare(row), {}
     shown["memory"] = shown_text(judgement)
@@ -71,21 +69,4 @@ def _rewritten(row: dict[str, Any], judgement: Judgement) -> dict[str, Any]:
 
 
 def bare(row: dict[str, Any]) -> dict[str, Any]:
-    """A row's id, owner and times. A writer can put any text in place of a time."""
-    kept = {key: row[key] for key in _OWNER_KEYS if key in row}
-    return kept | {
-        key: row[key] if read_instant(row[key]) is not None else None for key in _TIME_KEYS if key in row
-    }
-
-
-def _without_copies(metadata: dict[str, Any], text: str) -> dict[str, Any]:
-    """Only short, plain values: a title or a summary says what the text says."""
-    folded = text.casefold().strip()
-
-    def is_safe(value: Any) -> bool:
-        if not isinstance(value, str):
-            return not isinstance(value, dict | list)
-        word = value.casefold()
-        return len(word.split()) <= 1 and folded not in word and (len(word) < 4 or word not in folded)
-
-    return {key: value for key, value in metadata.items() if key not in _TEXT_COPIES and is_safe(value)}
+    return bare_row(row, _OWNER_KEYS, _TIME_KEYS)

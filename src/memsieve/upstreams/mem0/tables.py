@@ -3,15 +3,27 @@
 from urllib.parse import quote
 
 from memsieve.core.errors import CallerError
+from memsieve.upstreams.finding import one_by_one
 from memsieve.upstreams.mem0 import deleting, outcomes, reading, scanning, writing
 from memsieve.upstreams.mem0.rows import Mem0Layout
 from memsieve.upstreams.messages import Reply, Request
-from memsieve.upstreams.routes import Add, Api, Delete, Harmless, Quote, Read, Refused, StoreKind, Update
+from memsieve.upstreams.routes import (
+    ADMINISTRATION,
+    BLENDED,
+    Add,
+    Api,
+    Delete,
+    Find,
+    Harmless,
+    Quote,
+    Read,
+    Refused,
+    StoreKind,
+    Update,
+)
 
-_BLENDED = "its reply blends memories into text that can't be judged one by one"
 _RAW = "its reply holds raw conversations and requests, which can't be judged one by one"
 _AROUND = "it could send memories around the proxy"
-_ADMINISTRATION = "it administers the store, which an application's key is not for"
 _PROJECT = "/api/v1/orgs/organizations/{org}/projects/{project}/"
 
 
@@ -19,6 +31,10 @@ def _segment(name: str) -> str:
     if name in ("", ".", "..", "events") or "/" in name or "\\" in name:
         raise CallerError("that is not a memory's id")
     return quote(name, safe="")
+
+
+def _finding(path: str) -> Find:
+    return one_by_one(lambda memory_id: path.format(_segment(memory_id)), reading.located)
 
 
 HOSTED = Api(
@@ -59,17 +75,17 @@ HOSTED = Api(
         Harmless(f"GET {_PROJECT}", spans_owners=True),
         Harmless("GET /v2/profiles/settings/"),
         Refused("GET /v1/events/", _RAW, reads=True),
-        Refused("POST /v1/summary/", _BLENDED, reads=True),
-        Refused("POST /v1/exports/", _BLENDED, reads=True),
-        Refused("POST /v1/exports/get/", _BLENDED, reads=True),
-        Refused("GET /v2/entities/user/{id}/profile/", _BLENDED, reads=True),
-        Refused("POST /v2/profiles/jobs/", _BLENDED, reads=True),
-        Refused("GET /v2/profiles/jobs/{id}/", _BLENDED, reads=True),
-        Refused("POST /v2/profiles/settings/", _ADMINISTRATION),
-        Refused("POST /api/v1/orgs/organizations/{org}/projects/", _ADMINISTRATION),
-        *(Refused(f"{method} {_PROJECT}", _ADMINISTRATION) for method in ("PATCH", "DELETE")),
+        Refused("POST /v1/summary/", BLENDED, reads=True),
+        Refused("POST /v1/exports/", BLENDED, reads=True),
+        Refused("POST /v1/exports/get/", BLENDED, reads=True),
+        Refused("GET /v2/entities/user/{id}/profile/", BLENDED, reads=True),
+        Refused("POST /v2/profiles/jobs/", BLENDED, reads=True),
+        Refused("GET /v2/profiles/jobs/{id}/", BLENDED, reads=True),
+        Refused("POST /v2/profiles/settings/", ADMINISTRATION),
+        Refused("POST /api/v1/orgs/organizations/{org}/projects/", ADMINISTRATION),
+        *(Refused(f"{method} {_PROJECT}", ADMINISTRATION) for method in ("PATCH", "DELETE")),
         *(
-            Refused(f"{method} {_PROJECT}members/", _ADMINISTRATION)
+            Refused(f"{method} {_PROJECT}members/", ADMINISTRATION)
             for method in ("GET", "POST", "PUT", "DELETE")
         ),
         *(Refused(f"{method} /api/v1/webhooks/projects/{{project}}/", _AROUND) for method in ("GET", "POST")),
@@ -77,8 +93,7 @@ HOSTED = Api(
     ),
     layout=Mem0Layout(),
     credential=lambda key: ("authorization", f"Token {key}"),
-    locate=lambda _, memory_id: Request("GET", f"/v1/memories/{_segment(memory_id)}/"),
-    located=reading.located,
+    find=_finding("/v1/memories/{}/"),
     missing=Reply(404, b'{"error":"Memory not found!"}'),
     missing_for_write=Reply(404, b'{"error":"Memory not found!"}'),
     probe=Request("GET", "/v1/ping/"),
@@ -101,7 +116,7 @@ SELF_HOSTED = Api(
         Delete("POST /reset", deleting.everything),
         Harmless("GET /entities", spans_owners=True),
         *(
-            Refused(name, _ADMINISTRATION)
+            Refused(name, ADMINISTRATION)
             for name in (
                 *(
                     "GET /configure",
@@ -116,8 +131,7 @@ SELF_HOSTED = Api(
     ),
     layout=Mem0Layout(),
     credential=lambda key: ("x-api-key", key),
-    locate=lambda _, memory_id: Request("GET", f"/memories/{_segment(memory_id)}"),
-    located=reading.located,
+    find=_finding("/memories/{}"),
     missing=Reply(200, b"null"),
     missing_for_write=Reply(404, b'{"detail":"Memory not found"}'),
     probe=Request("GET", "/memories", "user_id=memsieve-probe&top_k=1"),
@@ -126,7 +140,6 @@ SELF_HOSTED = Api(
 
 MEM0 = StoreKind(
     apis=(HOSTED, SELF_HOSTED),
-    memory_kind="fact",
     error_body=lambda status, code, message: {"detail": message, "code": code},
     message_keys=frozenset(("detail", "error", "message", "code", "status", "event_id", "cascade_count")),
     headers=frozenset(("x-mem0-client", "x-mem0-source", "x-application")),
