@@ -142,3 +142,18 @@ async def test_a_writer_with_no_server_applies_retention_as_it_ends(opened, stor
     ids = await fill(store, 10)
     await store.close()
     assert await trace_ids(await opened(store_url)) == ids[-3:]
+
+
+async def test_the_newest_notes_stay_within_the_count(opened, store_url, monkeypatch):
+    monkeypatch.setattr("memsieve.stores.sqlite._COUNT_NOTES_SECONDS", 0)
+    store = await opened(store_url, retention={"note_entries": 10})
+    await store.append("other", retrieval(), notes={"0": b"other"})
+    names = [str(number) for number in range(45)]
+    for name in names:
+        await store.append(TENANT, retrieval(), notes={name: b"1", "renewed": name.encode()})
+        await store.expire(TENANT)
+        assert await store.get_notes(TENANT, ["renewed"]) == [name.encode()]
+    found = await store.get_notes(TENANT, names)
+    assert found[:25] == [None] * 25
+    assert found[-9:] == [b"1"] * 9
+    assert await store.get_notes("other", ["0"]) == [b"other"]

@@ -49,6 +49,7 @@ class Retention(Section, frozen=True):
     ledger_entries: Count = 250_000
     prompt_seconds: Seconds = 3600
     prompt_entries: Count = 10_000
+    note_entries: Count = 1_000_000
     # The facts whose digests are remembered, so that a newer one is known outside a result.
     facts: Count = 250_000
 

@@ -249,6 +249,8 @@ class RedisStore(Store):
     async def expire(self, tenant: str) -> None:
         kept = self.retention.prompt_entries, int(self.retention.prompt_seconds * 1000)
         await self._call(tenant, "EVAL", scripts.TRIM_PROMPTS, 1, prompts_key(tenant), *kept)
+        notes = [_notes_key(tenant, period) for period in rows.live_note_periods()[1:]]
+        await self._call(tenant, "EVAL", scripts.TRIM_NOTES, len(notes), *notes, self.retention.note_entries)
         if time.monotonic() >= self._next_review.get(tenant, 0):
             for period in rows.live_note_periods():
                 end = (period + 1) * rows.NOTE_PERIOD + rows.NOTE_SECONDS

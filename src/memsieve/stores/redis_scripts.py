@@ -68,6 +68,13 @@ local oldest = math.max(0, now[1] * 1000 + math.floor(now[2] / 1000) - ARGV[2])
 redis.call('XTRIM', KEYS[1], 'MAXLEN', ARGV[1])
 return redis.call('XTRIM', KEYS[1], 'MINID', string.format('%.0f', oldest))"""
 
+# KEYS: tables of notes, this period's first. ARGV: how many fill it. A full one takes the older ones' place.
+TRIM_NOTES = """
+if redis.call('HLEN', KEYS[1]) < tonumber(ARGV[1]) then return 0 end
+redis.call('UNLINK', unpack(KEYS, 2))
+redis.call('RENAME', KEYS[1], KEYS[2])
+return 1"""
+
 # KEYS: the stamp. ARGV: this release's. Reading comes first, since it works when memory is full.
 STAMP = """
 local stamp = redis.call('GET', KEYS[1])

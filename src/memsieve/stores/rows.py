@@ -13,7 +13,7 @@ from memsieve.keys import SECRET_ENV, Keys
 
 FORMAT = 1
 
-# A note outlives its last write by at least this long.
+# A note outlives its last write by at least this long, unless `retention.note_entries` is reached.
 NOTE_SECONDS = 30 * 24 * 3600
 # Notes are kept in one table for each period, and expire a table at a time.
 NOTE_PERIOD = NOTE_SECONDS // 3

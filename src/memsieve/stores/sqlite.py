@@ -28,6 +28,7 @@ T = TypeVar("T")
 # Set in the file's `meta` once some of it is in Redis.
 MOVING = "moving"
 _SCRUB_SECONDS = 5
+_COUNT_NOTES_SECONDS = 60
 _LOW_DISK_BYTES = 2 << 30
 
 
@@ -45,6 +46,7 @@ class SqliteStore(Store):
         # An earlier process may have died between deleting and scrubbing.
         self._unscrubbed = True
         self._next_scrub = 0.0
+        self._next_note_count: dict[str, float] = {}
 
     def open(self) -> SqliteFile:
         if self._closed:
@@ -172,6 +174,18 @@ class SqliteStore(Store):
             finally:
                 self._unscrubbed |= not scrubbed
                 self._next_scrub = time.monotonic() + _SCRUB_SECONDS
+        if time.monotonic() >= self._next_note_count.get(tenant, 0):
+            self._next_note_count[tenant] = time.monotonic() + _COUNT_NOTES_SECONDS
+            await self._trim_notes(tenant)
+
+    async def _trim_notes(self, tenant: str) -> None:
+        try:
+            rowids = await asyncio.to_thread(self.open().surplus_notes, tenant, self.retention.note_entries)
+        except sqlite3.Error as error:
+            raise StoreError(f"can't use {self.path}: {error}") from None
+        for start in range(0, len(rowids), CHUNK):
+            chunk = rowids[start : start + CHUNK]
+            await self._run_in_turn(partial(SqliteFile.erase_notes, tenant=tenant, rowids=chunk))
 
     async def check(self) -> None:
         await self.run(SqliteFile.probe)

@@ -44,6 +44,9 @@ _STORED = (
     " FROM ledger WHERE tenant = ?"
 )
 _PUT = "INSERT INTO items VALUES (?, ?, ?, ?) ON CONFLICT (tenant, tab, name) DO UPDATE SET value = ?4"
+# Replacing gives a new rowid, so rowids order notes by their last write.
+_PUT_NOTE = "INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?)"
+_IS_NOTE = f"tenant = ? AND tab GLOB '{NOTE_PREFIX}*'"
 _REMOVE = "DELETE FROM items WHERE tenant = ? AND tab = ? AND name = ?"
 
 
@@ -115,7 +118,7 @@ class SqliteFile:
                         (position, tenant, now, row.prompt),
                     )
                 if row.notes:
-                    db.executemany(_PUT, [(tenant, notes, name, value) for name, value in row.notes])
+                    db.executemany(_PUT_NOTE, [(tenant, notes, name, value) for name, value in row.notes])
         self._chains[tenant] = chain
 
     def get(self, tenant: str, table: str, names: Sequence[bytes]) -> list[bytes | None]:
@@ -232,6 +235,18 @@ class SqliteFile:
                 db.executemany("DELETE FROM prompts WHERE id = ?", prompts)
                 db.executemany("DELETE FROM items WHERE rowid = ?", notes)
         return len(prompts) + len(notes)
+
+    def surplus_notes(self, tenant: str, kept: int) -> list[int]:
+        """The rowids of the oldest notes beyond a number. Safe in another thread."""
+        with closing(sqlite3.connect(self.path)) as db:
+            [count] = db.execute(f"SELECT count(*) FROM items WHERE {_IS_NOTE}", (tenant,)).fetchone()
+            oldest = f"SELECT rowid FROM items WHERE {_IS_NOTE} ORDER BY +rowid LIMIT ?"
+            return [rowid for (rowid,) in db.execute(oldest, (tenant, max(0, count - kept)))]
+
+    def erase_notes(self, tenant: str, rowids: Sequence[int]) -> None:
+        with self._writing():
+            query = f"DELETE FROM items WHERE {_IS_NOTE} AND rowid = ?"
+            self._db.executemany(query, [(tenant, rowid) for rowid in rowids])
 
     def erase_prompts(self) -> None:
         self._db.execute("DELETE FROM prompts")
