@@ -45,7 +45,7 @@ class Inline:
         self._closed = False
 
     def attempt(self, job: Callable[[Runtime], Coroutine[Any, Any, T]]) -> T | None:
-        """For a job whose only write is its last step. `None` if it wasn't done."""
+        """For a job that can be begun again. `None` if it wasn't done."""
         with self.lock:
             if self._closed:
                 return None

@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 log = logging.getLogger("memsieve")
 
-# Their only write is the ledger entry at their end, so a first try that fails leaves nothing behind.
+# These can be begun again: their ledger entry is their last step.
 _INLINE_ACTIONS = frozenset(("govern", "filter"))
 
 
