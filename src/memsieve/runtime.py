@@ -70,6 +70,7 @@ class Runtime:
                 self.books,
             )
             for name, upstream in settings.upstreams.items()
+            if upstream.kind != "pgvector"
         }
 
     @cached_property

@@ -7,6 +7,7 @@ from urllib.parse import SplitResult, urlsplit
 
 from memsieve.config.address import parse_address
 from memsieve.config.clients import LOCAL, OPERATOR
+from memsieve.config.postgres import DEFAULT_LISTEN, read_database
 from memsieve.config.settings import ClientSettings, ResolverSettings, Settings, UpstreamSettings
 from memsieve.core.documents import suggest
 from memsieve.core.labels import TRUST_RANK
@@ -93,7 +94,12 @@ def blank_identities(clients: dict[str, dict[str, Any]]) -> Iterator[Mistake]:
 
 def _upstream_mistakes(path: Path, upstream: UpstreamSettings, settings: Settings) -> Iterator[Mistake]:
     url = _split_url(upstream.url)
-    if url is None:
+    if upstream.kind == "pgvector":
+        yield from _postgres_mistakes(path, upstream, settings)
+    elif upstream.listen or upstream.tables or upstream.functions or upstream.allow:
+        hint = "remove `listen`, `tables`, `functions` and `allow`"
+        yield Mistake(path, "has settings that are only for `kind: pgvector`", hint)
+    elif url is None:
         yield Mistake((*path, "url"), "is not an http or https URL", "write it like https://api.mem0.ai")
     elif "@" in url.netloc or "?" in upstream.url or "#" in upstream.url:
         yield Mistake(
@@ -132,6 +138,30 @@ def _resolver_mistakes(path: Path, resolver: ResolverSettings, settings: Setting
     if resolver.api_key_env is not None:
         yield from _variable_mistakes((*path, "api_key_env"), resolver.api_key_env)
     yield from _tenant_mistakes((*path, "tenants"), resolver.tenants, settings)
+
+
+def _postgres_mistakes(path: Path, upstream: UpstreamSettings, settings: Settings) -> Iterator[Mistake]:
+    try:
+        read_database(upstream.url)
+    except ValueError as error:
+        yield Mistake((*path, "url"), str(error), "write it like postgresql://app@127.0.0.1:5432/app")
+    address = parse_address(upstream.listen or DEFAULT_LISTEN)
+    if address is None or address.port is None:
+        yield Mistake((*path, "listen"), "must be HOST:PORT", f"write it like {DEFAULT_LISTEN}")
+    elif not address.is_loopback and not settings.clients:
+        hint = "add `clients`, or listen on 127.0.0.1"
+        yield Mistake((*path, "listen"), "is beyond loopback, and so needs keys", hint, "clients")
+    if upstream.allow_routes:
+        yield Mistake((*path, "allow_routes"), "is not for pgvector", "name views and functions in `allow`")
+    if upstream.fields.text:
+        yield Mistake((*path, "fields", "text"), "is not for pgvector", "give each table its `text`")
+    for section, declared in (("tables", upstream.tables), ("functions", upstream.functions)):
+        for name, table in declared.items():
+            if not re.fullmatch(r"[^.\s]([^.]*\.)?[^.]*(?<![\s)])", name):
+                yield Mistake((*path, section, name), "must be SCHEMA.NAME", "write it like public.memories")
+            if table.preset is None and not (table.id and table.text):
+                hint = "write it like {id: id, text: content, metadata: metadata}"
+                yield Mistake((*path, section, name), "needs a `preset`, or `id` and `text`", hint, name)
 
 
 def _tenant_mistakes(path: Path, named: tuple[str, ...] | None, settings: Settings) -> Iterator[Mistake]:

@@ -108,8 +108,24 @@ class ClientSettings(Section, frozen=True):
     role: str | None = None
 
 
+class TableSettings(Section, frozen=True):
+    """Where a governed table, view or function of Postgres keeps its memories."""
+
+    # A library's layout. What is given beside it wins.
+    preset: Literal["langchain", "langchain_v2", "llamaindex", "mem0"] | None = None
+    id: str | None = None
+    # A column, or `column.key` for a text inside the metadata.
+    text: str | None = None
+    metadata: str | None = None
+    # Further columns that never repeat the text.
+    plain: tuple[str, ...] = ()
+    # The table whose rows a view or a function shows, so that it shares their trust.
+    of: str | None = None
+    memory_kind: Kind | None = None
+
+
 class UpstreamSettings(Section, frozen=True):
-    kind: Literal["mem0"]
+    kind: Literal["mem0", "pgvector"]
     url: str
     api_key_env: str | None = None
     enforcement: Literal["enforce", "shadow"] = "enforce"
@@ -126,6 +142,12 @@ class UpstreamSettings(Section, frozen=True):
     allow_routes: tuple[str, ...] = ()
     confirm_bulk_delete: bool = False
     tombstone_seconds: Seconds = 900
+    # For pgvector. With no `tables`, every table that has a vector column is governed.
+    listen: str | None = None
+    tables: dict[str, TableSettings] = {}
+    functions: dict[str, TableSettings] = {}
+    # Views and functions that may be used unjudged.
+    allow: tuple[str, ...] = ()
 
 
 class ResolverSettings(Section, frozen=True):

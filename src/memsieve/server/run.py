@@ -10,6 +10,7 @@ import ssl
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import AsyncExitStack, ExitStack
 from functools import partial
 
 import uvicorn
@@ -18,6 +19,7 @@ from memsieve.actions.operator_key import operator_key, operator_key_place
 from memsieve.actions.registry import AnyAction
 from memsieve.config.address import Address, parse_address
 from memsieve.config.clients import clients_by_key
+from memsieve.config.postgres import DEFAULT_LISTEN, shown_url
 from memsieve.config.secrets import tls_context
 from memsieve.config.settings import Settings
 from memsieve.core.errors import ConfigError
@@ -34,18 +36,26 @@ _BACKLOG = 2048
 _LAST_CALL_SECONDS = 1
 
 Catalog = Callable[[], Sequence[AnyAction]]
+# The sockets that speak the Postgres protocol, by upstream.
+Wires = dict[str, socket.socket]
 
 
 def run_server(settings: Settings, catalog: Catalog) -> None:
     """Serve until SIGTERM or SIGINT. The settings must have been loaded with `serving`."""
     _log_to_stderr()
-    with listen(settings.listen) as listener:
-        work = partial(_work, settings, catalog, listener)
+    with ExitStack() as sockets:
+        listener = sockets.enter_context(listen(settings.listen))
+        wires = {
+            name: sockets.enter_context(listen(upstream.listen or DEFAULT_LISTEN))
+            for name, upstream in settings.upstreams.items()
+            if upstream.kind == "pgvector"
+        }
+        work = partial(_work, settings, catalog, listener, wires)
         announce = partial(_announce, settings, Address(*listener.getsockname()[:2]))
         if settings.workers == 1:
             work(announce)
         else:
-            supervise(work, settings.workers, announce, listener.close)
+            supervise(work, settings.workers, announce, sockets.close)
 
 
 def listen(setting: str) -> socket.socket:
@@ -72,7 +82,8 @@ def _announce(settings: Settings, address: Address) -> None:
     lines = [f"memsieve is listening on {url}"]
     for name, upstream in settings.upstreams.items():
         shadow = " (shadow: nothing is withheld)" if upstream.enforcement == "shadow" else ""
-        lines.append(f"  {upstream.kind}: {url}/proxy/{name} -> {upstream.url}{shadow}")
+        place = upstream.listen or DEFAULT_LISTEN if upstream.kind == "pgvector" else f"{url}/proxy/{name}"
+        lines.append(f"  {upstream.kind}: {place} -> {shown_url(upstream)}{shadow}")
     lines.append(f"  ledger: {'Redis' if settings.redis_url else settings.data_dir}")
     lines.append(f"  operator's key: in {operator_key_place(settings)}")
     print("\n".join(lines), file=sys.stderr, flush=True)
@@ -85,22 +96,29 @@ def _log_to_stderr() -> None:
     logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
 
 
-def _work(settings: Settings, catalog: Catalog, listener: socket.socket, ready: Callable[[], None]) -> None:
+def _work(
+    settings: Settings, catalog: Catalog, listener: socket.socket, wires: Wires, ready: Callable[[], None]
+) -> None:
     _log_to_stderr()
     if sys.platform == "win32":
-        asyncio.run(_serve(settings, catalog, listener, ready))
+        asyncio.run(_serve(settings, catalog, listener, wires, ready))
     else:
         import uvloop
 
-        uvloop.run(_serve(settings, catalog, listener, ready))
+        uvloop.run(_serve(settings, catalog, listener, wires, ready))
 
 
 async def _serve(
-    settings: Settings, catalog: Catalog, listener: socket.socket, ready: Callable[[], None]
+    settings: Settings, catalog: Catalog, listener: socket.socket, wires: Wires, ready: Callable[[], None]
 ) -> None:
     access = Access(clients_by_key(settings), operator_key(settings))
     tls = tls_context(settings.tls) if settings.tls else None
-    async with open_runtime(settings, serving=True) as runtime:
+    async with open_runtime(settings, serving=True) as runtime, AsyncExitStack() as serving:
+        for name, wire in wires.items():
+            from memsieve.upstreams.postgres.listener import Listener
+
+            postgres = Listener(name, settings, runtime.tenants, runtime.firewall, runtime.books)
+            await serving.enter_async_context(postgres.serving(wire))
         app = Application(runtime, catalog(), access)
         server = _Server(_uvicorn_config(app, settings, tls), ready, app.stopping)
         # uvicorn raises the signal again as it returns, which must not end us before the runtime closes.
