@@ -6,9 +6,10 @@ from msgspec.structs import replace
 
 from memsieve.core.statements import Statement
 from memsieve.detectors.updates.attributes import attributes, by_noun
+from memsieve.detectors.updates.choices import is_state
 from memsieve.detectors.updates.clauses import clauses_of
-from memsieve.detectors.updates.grammar import words
 from memsieve.detectors.updates.lexicon import ATTRIBUTES, OCCUPATIONS
+from memsieve.detectors.updates.life import circumstances
 from memsieve.detectors.updates.phrases import after, first_phrase, part_with_old_value, subject_of
 from memsieve.detectors.updates.quantities import quantities
 from memsieve.detectors.updates.stances import stances
@@ -18,6 +19,7 @@ from memsieve.detectors.updates.verbs import Clause
 # A fact is a sentence or a few. Of a longer text, the beginning is read.
 LONGEST_TEXT = 2_000
 MOST_STATEMENTS = 24
+_SALARY = Token("salary", "word", "salary")
 
 
 def read_statements(text: str) -> list[Statement]:
@@ -38,6 +40,7 @@ def _statements(clause: Clause) -> Iterator[Statement]:
         clause.verb, clause.rest = "become", [Token("the", "the"), *role]
     replaced = part_with_old_value(clause)
     yield from stances(clause, subject, replaced)
+    yield from circumstances(clause, subject)
     if clause.negated or clause.ended or clause.kind in ("intend", "todo"):
         return
     for reading in (clause, *_rephrased(clause)):
@@ -51,6 +54,7 @@ def _statements(clause: Clause) -> Iterator[Statement]:
         if (
             not reading.past
             or reading.perfect
+            or reading.verb == "celebrate"
             or reading.kind == "change"
             or (reading.passive and reading.verb == "set")
         ):
@@ -70,13 +74,11 @@ def _leaves_a_state(clause: Clause) -> bool:
     if clause.verb in ("marry", "take", "land", "go", "engage", "employ", "assign", "mark", "set"):
         return True
     # "The order was shipped", but not "The meeting was held in Oslo".
-    return bool(clause.subject) and clause.verb in _OUTCOMES
-
-
-_OUTCOMES = words(
-    "ship deliver fix resolve approve pay open release merged refunded reject restocked hire arrive issue "
-    "fill"
-)
+    if clause.verb == "make":
+        return at(clause.rest, len(clause.rest) - 1).text == "home"
+    return bool(clause.subject) and (
+        is_state(clause.head) or is_state(at(clause.rest, 0)) or clause.verb in ("reject", "succeed")
+    )
 
 
 def _rephrased(clause: Clause) -> Iterator[Clause]:
@@ -92,6 +94,11 @@ def _rephrased(clause: Clause) -> Iterator[Clause]:
             # The landlord's raising "the rent" is news of the rent, and not of the landlord.
             whose = [] if first.tag == "the" and at(subject, 0).tag == "my" else owner
             yield replace(clause, subject=[*whose, *thing], rest=rest[len(thing) :], cue=True)
+    if clause.past and not clause.passive and first.tag in ("the", "my") and is_state(clause.head):
+        # "Paid the invoice"
+        yield replace(clause, subject=first_phrase(rest), rest=[], passive=True)
+    if clause.verb == "get" and at(rest, 1).text == "raise":
+        yield replace(clause, subject=[*owner, _SALARY], rest=rest[2:], verb="raise", kind="change")
     named = bool(subject) and all(token.name for token in subject)
     if named and clause.verb in ("be", "become", "change"):
         # "Ann is the CFO of Acme"

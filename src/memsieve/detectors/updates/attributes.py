@@ -7,15 +7,16 @@ from memsieve.detectors.updates import lexicon
 from memsieve.detectors.updates.choices import DWELLINGS, ONE_OF_SEVERAL, Found, choices, unsaid_by
 from memsieve.detectors.updates.frames import by_frame
 from memsieve.detectors.updates.grammar import table, words
-from memsieve.detectors.updates.lexicon import ATTRIBUTES, CHOICES, OCCUPATIONS, PLAN_NOUNS
+from memsieve.detectors.updates.homes import home, level_of, new_home
+from memsieve.detectors.updates.lexicon import ATTRIBUTES, OCCUPATIONS
 from memsieve.detectors.updates.phrases import Subject, after, content, first_phrase, names, root, with_values
-from memsieve.detectors.updates.tokens import Token, at
+from memsieve.detectors.updates.tokens import Token, at, stem_of
 from memsieve.detectors.updates.verbs import Clause
 
 # By verb and preposition.
 _OF_PEOPLE = table(
     home="live_in live_at live_on base_in base_out locate_in move_to move_into move_back relocate_to "
-    "settle_in emigrate_to immigrate_to rent_ rent_in transfer_to",
+    "settle_in settle_into emigrate_to immigrate_to rent_ rent_in transfer_to",
     employer="work_at work_for employ_by employ_at hire_by hire_at join_ teach_at start_at",
     job="work_as employ_as hire_as promote_to become_ demote_to",
     school="study_at enroll_at enrol_at",
@@ -41,7 +42,7 @@ _OF_THINGS = table(
     name="call_ name_ rename_to rename_ rebrand_as rebrand_to",
 )
 _BY_NOUN = table(
-    home="city location residence home apartment house",
+    home="address city location residence home apartment house",
     employer="employer company workplace",
     job="job title role position occupation profession",
     name="name",
@@ -52,15 +53,6 @@ _BY_NOUN = table(
     major="major",
     bank="bank",
 )
-_PLACE_LEVELS = {
-    root(place): level
-    for level, places in (
-        ("country", lexicon.REGIONS),
-        ("province", lexicon.PROVINCES),
-        ("", lexicon.CONTINENTS),
-    )
-    for place in places
-}
 
 
 def attributes(clause: Clause, subject: Subject) -> Iterator[Statement]:
@@ -101,11 +93,13 @@ def by_noun(clause: Clause) -> Iterator[tuple[list[Token], str, Words]]:
     if attribute == "name" and any(token.text == "preferred" for token in tokens):
         attribute = "nickname"
     if attribute == "home":
-        yield from ((owner, kind, value) for kind, value, _ in _home(clause.rest, False))
+        yield from ((owner, kind, value) for kind, value, _ in home(clause.rest, False))
     elif clause.verb != "be" or at(phrase, 0).tag != "prep":
-        yield owner, attribute, content(phrase) if attribute == "job" else names(phrase)
+        yield owner, attribute, _job(phrase) if attribute == "job" else names(phrase)
 
 
+_FOR_A_WHILE = words("this today tonight tomorrow weekend temporarily")
+_MAKES = frozenset(root(stem_of(make)) for make in lexicon.CAR_MAKES)
 _SIDELINES = words("also too part-time volunteer amateur aspiring weekends side")
 
 
@@ -113,6 +107,9 @@ def _of_person(clause: Clause) -> Iterator[Found]:
     rest, verb = clause.rest, clause.verb
     if (clause.adds and not clause.cue) or any(token.text in _SIDELINES for token in rest):
         return
+    if clause.ongoing and any(token.text in _FOR_A_WHILE for token in rest):
+        return
+    yield from new_home(clause)
     attribute, value = _governed(clause, _OF_PEOPLE)
     phrase = first_phrase(value)
     if attribute == "home" and verb != "transfer":
@@ -121,11 +118,11 @@ def _of_person(clause: Clause) -> Iterator[Found]:
         ):
             yield "employer", names(phrase), NO_WORDS
         elif verb != "rent" or at(rest, 0).text == "in" or not DWELLINGS.isdisjoint(content(phrase)):
-            yield from _home(value, clause.kind == "change")
+            yield from home(value, clause.kind == "change")
     elif attribute == "job":
         if verb == "become" and not any(token.stem in OCCUPATIONS for token in phrase):
             return
-        yield "job", content(phrase), NO_WORDS
+        yield "job", _job(phrase), NO_WORDS
     elif attribute == "employer":
         is_company = after(rest, "as") or any(token.text in lexicon.COMPANY_WORDS for token in phrase)
         if verb == "join" and not (is_company and at(phrase, 0).name):
@@ -134,21 +131,19 @@ def _of_person(clause: Clause) -> Iterator[Found]:
         if verb in ("work", "employ") and at(phrase, 0).tag == "a" and not names(value):
             yield "workplace", content(phrase), NO_WORDS
     elif attribute == "car" and at(phrase, 0).tag == "a":
-        yield "car", names(phrase), NO_WORDS
+        yield "car" if names(phrase) & _MAKES else "car model", names(phrase), NO_WORDS
     elif attribute not in ("", "car") and (
         verb not in ("call", "name") or clause.passive or at(rest, 0).tag == "prep"
     ):
         yield attribute, names(phrase), NO_WORDS
     if verb == "work" and at(rest, 0).text == "in" and at(rest, 1).tag == "word" and not at(rest, 1).name:
         yield "field" + ONE_OF_SEVERAL, content(first_phrase(rest)), NO_WORDS
-    if verb == "buy" and clause.past and not DWELLINGS.isdisjoint(content(first_phrase(rest))):
-        yield "tenure", frozenset(("owns",)), NO_WORDS
     role = first_phrase(rest)
     is_role = verb == "be" and at(role, 0).tag != "prep" and any(token.stem in OCCUPATIONS for token in role)
     has_job = any(token.stem in ("job", "position", "role", "offer") for token in role)
     has_job = has_job and verb in ("start", "get", "take", "accept", "have", "begin", "land", "switch")
     if is_role and at(role, 0).tag != "my":
-        yield "job", content(role), NO_WORDS
+        yield "job", _job(role), NO_WORDS
     if (
         is_role
         or has_job
@@ -159,7 +154,7 @@ def _of_person(clause: Clause) -> Iterator[Found]:
         if attribute != "employer" and (is_role or has_job or after(rest, "as")):
             yield "employer", names(first_phrase(after(rest, "at", "with", "for"))), NO_WORDS
         if attribute != "job" and not is_role:
-            yield "job", content(first_phrase(after(rest, "as"))), NO_WORDS
+            yield "job", _job(first_phrase(after(rest, "as"))), NO_WORDS
         if has_job or attribute in ("job", "employer") or (verb == "work" and not clause.past):
             yield (
                 "employment" + ONE_OF_SEVERAL * (not has_job and not attribute),
@@ -168,28 +163,9 @@ def _of_person(clause: Clause) -> Iterator[Found]:
             )
 
 
-def _home(tokens: list[Token], moved: bool) -> Iterator[Found]:
-    end = next((index for index, token in enumerate(tokens) if token.text in ("with", "for", "near")), None)
-    tokens = tokens[:end]
-    if any(token.stem in PLAN_NOUNS or token.stem in ("team", "department") for token in tokens):
-        return
-    levels: dict[str, set[str]] = {}
-    for token in tokens:
-        if token.text in lexicon.BOROUGHS:
-            levels.setdefault("town", set()).add(lexicon.BOROUGHS[token.text])
-        if token.name and token.text not in ("new", "north", "south", "united") and token.text not in CHOICES:
-            levels.setdefault(_PLACE_LEVELS.get(root(token.stem), "town"), set()).add(root(token.stem))
-    street = any(token.tag == "number" and token.number < 1900 for token in tokens[:2]) or any(
-        token.stem in ("street", "road", "avenue", "lane") for token in tokens
-    )
-    if street:
-        yield "street", frozenset(levels.pop("town", ())), NO_WORDS
-    for level, places in levels.items():
-        if level:
-            yield f"home {level}", frozenset(places), NO_WORDS
-    if moved and levels and "town" not in levels:
-        yield "home town", frozenset().union(*levels.values()), NO_WORDS
-    yield "dwelling", content(tokens) & DWELLINGS, NO_WORDS
+def _job(phrase: list[Token]) -> Words:
+    """With the wider occupation, so that "surgeon" refines "doctor"."""
+    return content(phrase) | {root(lexicon.WIDER[one.stem]) for one in phrase if one.stem in lexicon.WIDER}
 
 
 def _of_thing(clause: Clause, subject: Subject) -> Iterator[Found]:
@@ -201,6 +177,7 @@ def _of_thing(clause: Clause, subject: Subject) -> Iterator[Found]:
     if attribute and not any(token.tag in ("clock", "weekday", "month") for token in phrase):
         named = names(phrase)
         if named and attribute == "place":
+            attribute += "" if level_of(named) == "town" else f" {level_of(named)}"
             named = with_values(phrase)
         elif any(token.name and "-" in token.text for token in phrase):
             attribute += " by identifier"

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from memsieve.core.statements import NO_WORDS, Words
 from memsieve.detectors.updates import lexicon
 from memsieve.detectors.updates.grammar import words
@@ -27,6 +29,10 @@ _VAGUE = frozenset(
 )
 
 
+def is_state(token: Token) -> bool:
+    return not lexicon.STATES.isdisjoint(CHOICES.get(token.text, ()))
+
+
 def unsaid_by(attribute: str) -> Words:
     """The words of a subject that only name this attribute."""
     if attribute in ("tier", "rank"):
@@ -36,6 +42,8 @@ def unsaid_by(attribute: str) -> Words:
 
 def choices(clause: Clause, subject: Subject) -> Iterator[Found]:
     """Words from a set whose members exclude each other."""
+    if state := _PHRASAL_STATES.get(clause.verb):
+        clause = replace(clause, head=Token(state, "word"), rest=[] if clause.passive else clause.rest)
     tokens = [clause.head, *clause.rest]
     groups: dict[str, list[Token]] = {}
     for token in tokens:
@@ -87,7 +95,7 @@ def _topic_of_choice(
         )
         if word is not clause.head and at(rest, rest.index(word) + 1).stem in _NOT_PERSONAL:
             return None
-        return NO_WORDS if subject.person and leads else None
+        return NO_WORDS if subject.person and leads and not clause.wanted else None
     if clause.adds or kind in ("dislike", "avoid", "end") or (clause.past and kind not in ("change", "get")):
         return None
     if group in ("tier", "rank"):
@@ -116,6 +124,8 @@ def _topic_of_choice(
         noun = "class" if group == "cabin" else "coffee"
         fits = kind in ("like", "prefer", "consume") and any(token.text == noun for token in others)
         return NO_WORDS if fits else None
+    if group == "setting":
+        return NO_WORDS if subject.person and clause.verb in ("live", "move", "relocate") else None
     if group == "level":
         return content(others) if kind == "be" else None
     chosen = kind in ("prefer", "want", "change") or clause.wanted or (kind == "like" and clause.cue)
@@ -135,6 +145,7 @@ def _topic_of_choice(
     return None
 
 
+_PHRASAL_STATES = {"reject": "rejected", "succeed": "paid", "disable": "disabled", "enable": "enabled"}
 _RUNNING = ("run", "host", "build", "take", "store", "deploy", "write", "track", "listen", "code")
 _NOT_PERSONAL = ("player", "food", "recipe", "option", "restaurant", "coach", "manager", "app", "plan")
 _HOLDING = words("be have use change get act begin")

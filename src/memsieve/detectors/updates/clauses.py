@@ -48,7 +48,10 @@ def _parts(tokens: list[Token]) -> Iterator[tuple[list[Token], bool]]:
         elif tag == "if":
             supposed = True
         elif tag == "self":
-            if any(one.tag != "adverb" for one in part):
+            if at(part, len(part) - 1).tag == "and" and not _has_verb(part[:-2]) and part[0].name:
+                # "Rufus and I"
+                part.clear()
+            elif any(one.tag != "adverb" for one in part):
                 sentence.append([])
             sentence[-1].append(token)
         elif tag == "but" and _is_no_conjunction(tokens, position):
@@ -128,6 +131,7 @@ def _clause(tokens: list[Token], earlier: list[Token], continues: bool, opens: b
     )
     read_verbs(clause, body, found)
     clause.unreal |= "almost" in texts and clause.past
+    clause.unreal |= clause.verb == "be" and _is_prospect(clause.rest)
     if clause.past and not clause.ended and _is_long_ago(tokens, texts):
         clause.unreal = True
     if clause.kind == "avoid" and clause.past:
@@ -145,6 +149,14 @@ def _clause(tokens: list[Token], earlier: list[Token], continues: bool, opens: b
         # "Used to say Bach was my favourite"
         return Clause([], clause.subject, "like", "like", ended=True)
     return clause
+
+
+def _is_prospect(rest: list[Token]) -> bool:
+    """For "is tempted to go" and "is at risk of"."""
+    first = at(rest, 0)
+    if first.text == "at-risk":
+        return len(rest) > 1
+    return first.text in ("tempted", "about", "likely", "ready", "eager") and at(rest, 1).text == "to"
 
 
 def _is_long_ago(tokens: list[Token], texts: set[str]) -> bool:

@@ -37,7 +37,7 @@ def by_frame(clause: Clause, subject: Subject) -> Iterator[Found]:
     ):
         for noun, others in ((at(nouns, len(nouns) - 1), nouns[:-1]), (at(nouns, 0), nouns[1:])):
             if noun.stem in lexicon.KINDS and (noun is nouns[-1] or names(others)) and clause.verb in _WITHIN:
-                yield f"kind {noun.stem}", content(others), NO_WORDS
+                yield f"kind {noun.stem}", content(others) - {root("pay")}, NO_WORDS
                 break
     if kind == "change" and at(rest, 0).text != "to":
         return

@@ -73,13 +73,13 @@ VERBS = table(
     "heal disband dissolve expire",
     begin="start begin resume continue decide choose opt tend seem find agree come",
     intend="plan hope consider think intend wonder dream propose suggest evaluate explore contemplate "
-    "interview discuss debate",
-    say="say mention state report note tell explain share indicate remember realize realise know announce "
-    "confirm",
-    act="wait throw bear let develop run play go drive ride teach study learn speak write read watch listen "
-    "cook bake smoke swim walk cycle commute travel attend visit manage lead head handle pay earn make cost "
-    "charge spend weigh rent lease wear sleep wake open ship deliver send store host deploy build serve "
-    "support meet call contact bill set schedule last arrive depart sit stay follow practice practise train "
+    "lean promise mean interview discuss debate",
+    say="say mention state report note tell explain indicate remember realize realise know announce confirm",
+    act="separate tie finalize finalise file celebrate defend roll fail pause merge refund share wait throw "
+    "bear let develop run play go drive ride teach study learn speak write read watch listen cook bake "
+    "smoke swim walk cycle commute travel attend visit manage lead head handle pay earn make cost charge "
+    "spend weigh rent lease wear sleep wake open ship deliver send store host deploy build serve support "
+    "meet call contact bill set schedule last arrive depart sit stay follow practice practise train "
     "volunteer collect coach date marry engage base locate assign maintain limit cap retain back point talk "
     "see feel give put pass break shut lay try aim stand fix resolve approve pack name address park happen "
     "occur retry time total target power suffer belong operate process trigger rotate log reply respond "
@@ -98,7 +98,7 @@ IRREGULAR = {
         "swim:swam lead:led pay:paid make:made spend:spent wear:wore sleep:slept wake:woke send:sent "
         "build:built meet:met sit:sat see:saw,seen feel:felt give:gave,given break:broke,broken lay:laid "
         "fly:flew shrink:shrank outgrow:outgrew,outgrown die:died quit:quit cut:cut shut:shut set:set "
-        "use:used throw:threw,thrown forbid:forbidden rebuild:rebuilt put:put draw:drawn"
+        "use:used mean:meant tie:tied throw:threw,thrown forbid:forbidden rebuild:rebuilt put:put draw:drawn"
     )
     for base, _, forms in [entry.partition(":")]
     for form in forms.split(",")
@@ -107,14 +107,16 @@ IRREGULAR = {
 PHRASAL = {
     (verb, particle): meaning
     for phrase, meaning in table(
-        stop="give_up drop_out opt_out grow_out move_past move_on get_over get_rid phase_out move_off "
-        "cut_out come_off go_off pay_off move_away migrate_away migrate_off switch_away take_off",
+        stop="fall_out give_up drop_out opt_out grow_out move_past move_on get_over get_rid phase_out "
+        "move_off cut_out come_off go_off pay_off move_away migrate_away migrate_off switch_away take_off",
         sell="throw_out throw_away give_away trade_in sign_over",
         die="pass_away put_down",
         leave="step_down move_out lay_off",
         divorce="break_up split_up",
         cancel="call_off",
-        disable="turn_off switch_off",
+        reject="turn_down",
+        succeed="go_through",
+        disable="roll_back turn_off switch_off",
         enable="turn_on switch_on",
         decommission="shut_down close_down",
         join="sign_up opt_in",
@@ -131,7 +133,8 @@ ENDED_RELATIONS = {
     verb: frozenset(relations.split("_"))
     for verb, relations in table(
         have_use_drive_ride_live_run_rent="sell return lose donate rehome steal scrap",
-        work_be_live_attend_study_lead_manage_play_sing_teach_volunteer="leave resign retire fire dismiss",
+        work_be_live_share_attend_study_lead_manage_play_sing_teach_volunteer="leave resign retire fire "
+        "dismiss",
         need_want_doing_intend="finish complete",
         be_study_attend_doing="graduate",
         be_have_suffer="recover heal",

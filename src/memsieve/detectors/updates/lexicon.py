@@ -6,17 +6,17 @@ from memsieve.detectors.updates.grammar import table, words
 _CHOICES = {
     "status": "open/opened/reopened/unresolved/outstanding/unfixed "
     "closed/resolved/fixed/done/completed/complete/"
-    "finished/filled/issued/solved/merged/settled/repaired "
-    "pending/waiting/awaiting/queued/processing/processed/progress/review/draft/"
+    "finished/filled/over/issued/solved/merged/settled/repaired "
+    "pending/requested/submitted/pipeline/waiting/awaiting/queued/processing/processed/progress/review/draft/"
     "ongoing/underway/investigation/investigated/negotiation/stage/backordered shipped/dispatched/transit "
     "delivered/arrived "
     "cancelled/canceled approved/accepted/granted/signed/won/closed-won/hired/confirmed "
     "rejected/denied/declined/lost refunded blocked/hold/paused/suspended/frozen/locked/stalled "
-    "active/valid/live/enabled/unlocked/unblocked/reactivated/"
+    "active/resumed/valid/live/enabled/unlocked/unblocked/reactivated/"
     "launched/published/released/restored/reinstated/activated inactive/disabled/deactivated/archived/"
     "deprecated/retired/expired/churned",
-    "settlement": "paid/settled unpaid/overdue/outstanding/pending/open refunded",
-    "stock": "in-stock/restocked out-of-stock/sold-out/backordered",
+    "settlement": "paid/settled unpaid/failed/overdue/outstanding/pending/open refunded",
+    "stock": "in-stock/restocked out-of-stock/sold-out/backordered/backorder",
     "pace": "on-track/on-schedule/on-time delayed/late/behind/at-risk",
     "switch": "enabled/on disabled/off",
     "health": "failing/broken/down/offline/degraded/flaky/unavailable/unhealthy "
@@ -26,10 +26,12 @@ _CHOICES = {
     "coffee": "black milk/cream/latte",
     "hours": "part-time full-time",
     "currency": "euros/eur dollars/usd pounds/gbp/sterling",
+    "sale": "listed/for-sale/on-the-market sold",
+    "light": "red/failing/failed green/passing/passed/succeeded",
+    "setting": "centre/center/downtown suburbs countryside",
     "need": "optional required/mandatory/compulsory",
     "access": "public private",
     "priority": "low medium high critical/urgent p0 p1 p2 p3",
-    "marital": "single/divorced/widowed/widower/widow/separated relationship/dating engaged married",
     "diet": "vegan vegetarian pescatarian/pescetarian omnivore/carnivore",
     "employment": "unemployed/jobless retired/retirement employed "
     "self-employed/freelance/freelancer/freelancing",
@@ -75,8 +77,8 @@ for _group, _values in _CHOICES.items():
         for _spelling in _value.split("/"):
             CHOICES.setdefault(_spelling, {})[_group] = _value.partition("/")[0]
 
-STATES = words("status release settlement stock pace switch health need access priority size")
-PERSONAL = words("marital diet employment year")
+STATES = words("status sale light release settlement stock pace switch health need access priority size")
+PERSONAL = words("diet employment year")
 TASTES = words(
     "hours currency cabin coffee daypart channel theme seat units indent length tone place period payment"
 )
@@ -84,7 +86,9 @@ PRODUCTS = words(
     "database cloud packages ci editor system handset browser frontend backend tracker notes music crm"
 )
 # Two or three words that are one value.
-COMPOUNDS = words("in-stock out-of-stock sold-out on-track on-schedule on-time at-risk")
+COMPOUNDS = words(
+    "for-sale on-the-market in-stock out-of-stock sold-out on-track on-schedule on-time at-risk"
+)
 MEATS = words("meat steak bacon beef pork chicken lamb ham sausage burger rib turkey salami")
 LANGUAGES = words(
     "english spanish french german italian portuguese dutch polish russian japanese chinese mandarin korean "
@@ -133,6 +137,21 @@ OCCUPATIONS = words(
     "coo lead head principal supervisor clerk receptionist paramedic firefighter realtor marketer "
     "copywriter vet"
 )
+# An occupation that is a sort of another.
+WIDER = table(
+    doctor="surgeon paediatrician pediatrician cardiologist psychiatrist",
+    scientist="researcher biologist chemist physicist",
+    teacher="lecturer professor tutor",
+    cook="chef",
+    executive="ceo cto cfo coo vp president",
+)
+CAR_MAKES = words(
+    "audi bmw chevrolet chevy citroen dacia fiat ford honda hyundai jeep kia lexus mazda mercedes mini "
+    "nissan peugeot polestar porsche renault rivian saab seat skoda subaru suzuki tesla toyota vauxhall "
+    "volkswagen volvo"
+)
+# After a name, these make it part of a town.
+QUARTERS = words("district neighborhood neighbourhood borough quarter")
 # Other people and animals. One may have many of the second kind, so they need a name to be known again.
 RELATIONS = words(
     "mother father wife husband spouse partner girlfriend boyfriend fiance fiancee parent grandmother "
@@ -197,6 +216,8 @@ SYNONYMS = table(
     goal="target objective",
     engineer="developer programmer",
     doctor="physician gp",
+    vegan="plant-based",
+    suburb="suburbs",
     insure="insurance insurer",
     renovate="renovation",
     lawyer="attorney",
@@ -230,7 +251,10 @@ PROVINCES = words(
     "pennsylvania tennessee texas utah vermont virginia wisconsin wyoming ontario quebec alberta bavaria "
     "catalonia tuscany queensland yorkshire cornwall kerala"
 )
-CONTINENTS = words("europe asia africa scandinavia uk midwest coast area city")
+CONTINENTS = words(
+    "europe asia africa scandinavia pacific northwest northeast southwest southeast midlands highland uk "
+    "midwest coast area city"
+)
 # Parts of a city that people name in its place.
 BOROUGHS = table(york="brooklyn manhattan queens bronx harlem", london="camden hackney islington brixton")
 _COUNTING = (

@@ -36,13 +36,14 @@ def quantities(clause: Clause, subject: Subject) -> Iterator[Statement]:
         values = {kind: found for kind, found in values.items() if kind in ("weekday", "clock")}
     changes = clause.kind == "change"
     topic = content(others)
-    if clause.wanted:
+    if clause.wanted or clause.verb in ("want", "need") or clause.kind == "prefer":
         marks.add("goal")
         topic |= content([clause.head]) if clause.verb == "save" else set()
-    elif clause.kind == "end" and not clause.past:
+    elif clause.verb in ("end", "finish", "close") and not clause.past:
         marks.add("end")
     elif clause.kind in ("act", "live", "work", "end"):
         topic |= content([clause.head])
+    topic -= _LIGHT - content(rest[1:])
     marks.update(subject.marks.split())
     # "On Mondays" is the value of a lesson, but only says when an opening time or a habit applies.
     scheduled = (
@@ -73,6 +74,7 @@ def quantities(clause: Clause, subject: Subject) -> Iterator[Statement]:
 
 
 _GOAL = frozenset(map(root, words("goal daily weekly monthly spend budget limit fitness walk single")))
+_LIGHT = frozenset(map(root, ("pay", "worth", "leave", "fall", "quantity", "count")))
 _CONTACT = frozenset(map(root, words("email address phone contact number call")))
 
 
@@ -103,7 +105,9 @@ def _values(tokens: list[Token], clause: Clause) -> tuple[Values, list[Token], s
         elif tag == "ordinal" or (tag == "number" and "month" in (previous.tag, following.tag)):
             value = token.text.rstrip("stndrh")
             kind = "year" if len(value) == 4 else "day"
-            if tag == "ordinal" and following.tag == "word":
+            if following.text == "birthday":
+                kind = "age"
+            elif tag == "ordinal" and following.tag == "word":
                 kind = "rank"
         elif (
             tag == "number"

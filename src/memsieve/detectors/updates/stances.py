@@ -47,7 +47,7 @@ def stances(clause: Clause, subject: Subject, replaced: list[Token]) -> Iterator
             yield from _ending(clause, subject, rest)
         return
     if (
-        clause.verb in ("submit", "publish", "receive")
+        clause.verb in ("submit", "publish", "receive", "defend")
         and clause.past
         and (thing := content(first_phrase(rest)))
     ):

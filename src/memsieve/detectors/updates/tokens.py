@@ -132,6 +132,8 @@ def _chunk(chunk: str) -> tuple[Token, ...]:
 
 def _pieces(word: str) -> list[Token]:
     lower = word.lower()
+    if lower.startswith(("mid-", "early-", "late-")) and lower.partition("-")[2] in MONTHS:
+        return [_word(word.partition("-")[2].title())]
     if lower in _SPELT_OUT:
         return [_word(part) for part in _SPELT_OUT[lower].split()]
     if lower.endswith("'s"):
