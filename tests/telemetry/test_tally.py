@@ -37,6 +37,7 @@ class Worker:
 
 def test_a_candidate_is_one_verdict_and_counts_for_each_reason():
     worker = Worker()
+    worker.tally.watch(["store"])
     assert worker.scrape().total("reasons_total", upstream="store", reason="wrong_owner") == 0
     worker.withhold("mine", "wrong_owner", failed=("mine",))
     found = worker.scrape()

@@ -1,6 +1,5 @@
-"""The Litestar application: the actions' routes, the probes and the OpenAPI document."""
+"""The Litestar application: the actions' routes and the OpenAPI document."""
 
-import asyncio
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cache
@@ -13,36 +12,19 @@ from msgspec import json
 
 from memsieve.actions.failures import error_body
 from memsieve.actions.registry import AnyAction
-from memsieve.core.errors import MemsieveError, NotFoundError, UnavailableError
+from memsieve.core.errors import NotFoundError
 from memsieve.server.access import Access
 from memsieve.server.endpoints import Endpoint
-from memsieve.server.errors import WrongMethodError, error_headers, explained, log, send_error
+from memsieve.server.errors import WrongMethodError, error_headers, explained, send_error
+from memsieve.server.monitoring import MONITORING, Monitor
 from memsieve.server.openapi import openapi_document
 
 if TYPE_CHECKING:
     from memsieve.runtime import Runtime
 
-PROBES = frozenset(("/healthz", "/readyz"))
 
-
-def build_api(
-    runtime: "Runtime", actions: Sequence[AnyAction], access: Access, stopping: asyncio.Event
-) -> Litestar:
+def build_api(runtime: "Runtime", actions: Sequence[AnyAction], access: Access, monitor: Monitor) -> Litestar:
     routed = {action.route: action for action in actions if action.route}
-
-    @route("/healthz", http_method=["GET", "HEAD"])
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
-
-    @route("/readyz", http_method=["GET", "HEAD"])
-    async def readiness() -> dict[str, str]:
-        try:
-            await runtime.store.check()
-        except MemsieveError as error:
-            # Anyone may ask, and the cause may name a host or a path.
-            log.warning("not ready: %s", error.message)
-            raise UnavailableError("the ledger can't be written; the log says why", code=error.code) from None
-        return {"status": "ok"}
 
     @cache
     def document() -> bytes:
@@ -58,17 +40,15 @@ def build_api(
         elif raised.status_code == 405:
             error = WrongMethodError("GET, HEAD")
         else:
-            close = get_close_matches(request.scope["path"][:100], [*routed, *PROBES], 1, 0.8)
+            close = get_close_matches(request.scope["path"][:100], [*routed, *MONITORING], 1, 0.8)
             hint = f"did you mean {close[0]}?" if close else "see /openapi.json; upstreams are at /proxy/NAME"
             error = NotFoundError(f"there is no such route; {hint}")
         body, headers = json.encode(error_body(error)), error_headers(error)
         return Response(body, status_code=error.status, headers=headers, media_type="application/json")
 
-    handlers = [
-        _handler(path, Endpoint(action, runtime, access, stopping)) for path, action in routed.items()
-    ]
+    handlers = [_handler(path, Endpoint(action, runtime, access, monitor)) for path, action in routed.items()]
     return Litestar(
-        [health, readiness, openapi, *handlers],
+        [openapi, *handlers],
         exception_handlers={Exception: answer_error},
         openapi_config=None,
         logging_config=None,

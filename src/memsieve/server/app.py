@@ -1,27 +1,35 @@
 """The ASGI application. The proxy's requests are handled here, before any router; the rest go to Litestar."""
 
-import asyncio
 from collections.abc import Sequence
+from time import monotonic
 from typing import cast
 
 from memsieve.actions.registry import AnyAction
 from memsieve.config.clients import LOCAL
-from memsieve.core.errors import NotFoundError, UnavailableError
+from memsieve.core.errors import MemsieveError, NotFoundError, UnavailableError
 from memsieve.runtime import Runtime
 from memsieve.server.access import KEY_HEADERS, Access
-from memsieve.server.api import PROBES, build_api
-from memsieve.server.asgi import App, Receive, Scope, Send, read_body, respond
+from memsieve.server.api import build_api
+from memsieve.server.asgi import App, Receive, Scope, Send, begin_visit, read_body, respond
 from memsieve.server.errors import explained, send_error
+from memsieve.server.monitoring import MONITORING, Monitor
+from memsieve.telemetry.visits import Visit
 from memsieve.upstreams.messages import Request
 
 _PROXY = b"/proxy/"
+# A path is the caller's text, so it is a label only if it is a known route.
+_OTHER_ROUTE = "(other)"
 
 
 class Application:
-    def __init__(self, runtime: Runtime, actions: Sequence[AnyAction], access: Access) -> None:
-        self.stopping = asyncio.Event()
-        self._api = cast(App, build_api(runtime, actions, access, self.stopping))
+    def __init__(
+        self, runtime: Runtime, actions: Sequence[AnyAction], access: Access, monitor: Monitor
+    ) -> None:
+        self._api = cast(App, build_api(runtime, actions, access, monitor))
         self._proxies = {name.encode(): proxy for name, proxy in runtime.proxies.items()}
+        self._monitor = monitor
+        self._meters = monitor.metrics.routes
+        self._proxy_meters = {name: self._meters[f"/proxy/{name.decode()}"] for name in self._proxies}
         self._access = access
         self._limits = runtime.settings.limits
         self._in_flight = 0
@@ -31,17 +39,19 @@ class Application:
         try:
             if scope["raw_path"].startswith(_PROXY):
                 await self._proxy(scope, receive, send)
-            elif self._in_flight <= self._limits.in_flight or scope["path"] in PROBES:
+            elif scope["path"].rstrip("/") in MONITORING:
+                await self._monitor(scope, receive, send)
+            elif self._in_flight <= self._limits.in_flight:
                 await self._api(scope, receive, send)
             else:
-                await send_error(send, self._overloaded())
+                await self._refuse(send, scope["path"], self._overloaded())
         finally:
             self._in_flight -= 1
 
     async def _proxy(self, scope: Scope, receive: Receive, send: Send) -> None:
         name, _, path = scope["raw_path"][len(_PROXY) :].partition(b"/")
         proxy = self._proxies.get(name)
-        headers = dict(scope["headers"])
+        headers, visit = begin_visit(scope)
         try:
             if self._in_flight > self._limits.in_flight:
                 raise self._overloaded()
@@ -53,6 +63,7 @@ class Application:
                 for header in KEY_HEADERS:
                     headers.pop(header, None)
             body = await read_body(headers, receive, self._limits.request_bytes)
+            visit.started = monotonic()
             decoded = {key.decode(): value.decode("utf-8", "replace") for key, value in headers.items()}
             request = Request(
                 scope["method"],
@@ -65,10 +76,17 @@ class Application:
             reply = await proxy.handle(request, client)
         except Exception as error:
             if proxy is None:
-                return await send_error(send, explained(error))
+                return await self._refuse(send, _OTHER_ROUTE, explained(error))
             reply = proxy.error_reply(explained(error))
+        self._proxy_meters[name].end(visit, reply.status)
         reply_headers = [(key.encode(), value.encode()) for key, value in reply.headers]
         return await respond(send, reply.status, reply_headers, reply.body)
+
+    async def _refuse(self, send: Send, path: str, error: MemsieveError) -> None:
+        self._meters[path if path in self._meters else _OTHER_ROUTE].end(
+            Visit(error=error.code), error.status
+        )
+        await send_error(send, error)
 
     def _overloaded(self) -> UnavailableError:
         message = f"{self._limits.in_flight} requests are in flight already (`limits.in_flight`); try again"

@@ -4,6 +4,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from memsieve.core.errors import CallerError, LimitError
+from memsieve.telemetry.traceparent import take_traceparent
+from memsieve.telemetry.visits import VISIT, Visit
 
 Scope = dict[str, Any]
 Receive = Callable[[], Awaitable[dict[str, Any]]]
@@ -12,6 +14,14 @@ App = Callable[[Scope, Receive, Send], Awaitable[None]]
 Headers = dict[bytes, bytes]
 
 JSON = (b"content-type", b"application/json")
+
+
+def begin_visit(scope: Scope) -> tuple[Headers, Visit]:
+    """Each request has a task of its own, so what it calls from here on sees this visit."""
+    headers = dict(scope["headers"])
+    visit = Visit(take_traceparent(headers, scope["headers"]))
+    VISIT.set(visit)
+    return headers, visit
 
 
 async def read_body(headers: Headers, receive: Receive, limit: int) -> bytes:

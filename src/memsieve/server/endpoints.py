@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, Awaitable
 from contextlib import aclosing
+from time import monotonic
 from typing import TYPE_CHECKING, Any, cast
 
 from msgspec import json
@@ -11,8 +12,9 @@ from memsieve.actions.failures import UnconfirmedError, error_body
 from memsieve.actions.registry import AnyAction, Call
 from memsieve.actions.requests import decode_request
 from memsieve.server.access import Access
-from memsieve.server.asgi import JSON, Receive, Scope, Send, read_body, respond
+from memsieve.server.asgi import JSON, Receive, Scope, Send, begin_visit, read_body, respond
 from memsieve.server.errors import explained, send_error
+from memsieve.server.monitoring import Monitor
 
 if TYPE_CHECKING:
     from memsieve.runtime import Runtime
@@ -23,36 +25,42 @@ _encode = json.Encoder().encode
 
 
 class Endpoint:
-    def __init__(
-        self, action: AnyAction, runtime: "Runtime", access: Access, stopping: asyncio.Event
-    ) -> None:
+    def __init__(self, action: AnyAction, runtime: "Runtime", access: Access, monitor: Monitor) -> None:
         self._action = action
         self._runtime = runtime
         self._access = access
-        self._stopping = stopping
+        self._stopping = monitor.stopping
+        self._meter = monitor.metrics.routes[action.route or ""]
         self._limits = runtime.settings.limits
         self._decoder = json.Decoder(action.input)
         self._streams = action.streams
 
     async def serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         action = self._action
+        headers, visit = begin_visit(scope)
         try:
-            headers = dict(scope["headers"])
             client = self._access.authenticate(headers)
             # Before the body is read, so that a refusal costs nothing.
             client.require(action.permission)
             body = await read_body(headers, receive, self._limits.request_bytes)
+            if not self._streams:
+                visit.started = monotonic()
             request = decode_request(body or b"{}", self._decoder, self._limits.nesting)
             call = Call(action.authorize(client, request), self._runtime)
             if action.confirmation and action.awaits_confirmation(request):
                 preview = await action.confirmation.preview(call, request)
                 raise UnconfirmedError("nothing was changed; send it again with `confirm: true`", preview)
             if self._streams:
-                return await self._stream(call, request, receive, send)
+                await self._stream(call, request, receive, send)
+                return self._meter.end(visit, 200)
             result = await cast(Awaitable[Any], action.handler(call, request))
             reply = _encode(result)
         except Exception as error:
-            return await send_error(send, explained(error))
+            failure = explained(error)
+            visit.error = failure.code
+            self._meter.end(visit, failure.status)
+            return await send_error(send, failure)
+        self._meter.end(visit, 200)
         trace_id = getattr(result, "trace_id", None)
         reply_headers = (JSON, (b"x-memsieve-trace", trace_id.encode())) if trace_id else (JSON,)
         return await respond(send, 200, reply_headers, reply)

@@ -25,6 +25,8 @@ def openapi_document(actions: Sequence[AnyAction], *, keyless: bool) -> Schema:
     }
     paths["/healthz"] = _probe("health", "Answers while the process lives.", error)
     paths["/readyz"] = _probe("readiness", "Answers 200 when memsieve can govern and record.", error)
+    metrics = {"200": {"description": "In Prometheus's text format.", "content": {"text/plain": {}}}}
+    paths["/metrics"] = {"get": {"operationId": "metrics", "summary": "The metrics.", "responses": metrics}}
     return {
         "openapi": "3.1.0",
         "info": {"title": "memsieve", "version": version("memsieve")},

@@ -2,16 +2,17 @@
 
 import asyncio
 import gc
-import logging
 import math
 import signal
 import socket
 import ssl
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AsyncExitStack, ExitStack
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import uvicorn
 
@@ -26,8 +27,13 @@ from memsieve.core.errors import ConfigError
 from memsieve.runtime import open_runtime
 from memsieve.server.access import Access
 from memsieve.server.app import Application
+from memsieve.server.asgi import App
 from memsieve.server.connection import bounded_protocol
+from memsieve.server.errors import log
+from memsieve.server.monitoring import Monitor
 from memsieve.server.workers import supervise
+from memsieve.telemetry.board import Board, shared_folder
+from memsieve.telemetry.logs import start_logging
 
 # Longer than SDKs and load balancers keep an idle connection, so that it is they who close it.
 _KEEP_ALIVE_SECONDS = 75
@@ -36,13 +42,18 @@ _BACKLOG = 2048
 _LAST_CALL_SECONDS = 1
 
 Catalog = Callable[[], Sequence[AnyAction]]
-# The sockets that speak the Postgres protocol, by upstream.
-Wires = dict[str, socket.socket]
+
+
+class _Sockets(NamedTuple):
+    http: socket.socket
+    monitoring: socket.socket | None
+    # Those that speak the Postgres protocol, by upstream.
+    wires: dict[str, socket.socket]
 
 
 def run_server(settings: Settings, catalog: Catalog) -> None:
     """Serve until SIGTERM or SIGINT. The settings must have been loaded with `serving`."""
-    _log_to_stderr()
+    start_logging(settings)
     with ExitStack() as sockets:
         listener = sockets.enter_context(listen(settings.listen))
         wires = {
@@ -50,15 +61,19 @@ def run_server(settings: Settings, catalog: Catalog) -> None:
             for name, upstream in settings.upstreams.items()
             if upstream.kind == "pgvector"
         }
-        work = partial(_work, settings, catalog, listener, wires)
+        monitoring = None
+        if settings.monitoring_listen:
+            monitoring = sockets.enter_context(listen(settings.monitoring_listen, "monitoring_listen"))
+        work = partial(_work, settings, catalog, _Sockets(listener, monitoring, wires))
         announce = partial(_announce, settings, Address(*listener.getsockname()[:2]))
         if settings.workers == 1:
-            work(announce)
+            work(None, 0, announce)
         else:
-            supervise(work, settings.workers, announce, sockets.close)
+            with shared_folder() as folder:
+                supervise(partial(work, folder), settings.workers, announce, sockets.close)
 
 
-def listen(setting: str) -> socket.socket:
+def listen(setting: str, name: str = "listen") -> socket.socket:
     address = parse_address(setting)
     assert address is not None
     family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
@@ -73,7 +88,7 @@ def listen(setting: str) -> socket.socket:
     except (OSError, UnicodeError) as error:
         listener.close()
         cause = getattr(error, "strerror", None) or error
-        raise ConfigError(f"can't listen on {address}: {cause}; choose another with `listen`") from None
+        raise ConfigError(f"can't listen on {address}: {cause}; choose another with `{name}`") from None
     return listener
 
 
@@ -86,50 +101,74 @@ def _announce(settings: Settings, address: Address) -> None:
         lines.append(f"  {upstream.kind}: {place} -> {shown_url(upstream)}{shadow}")
     lines.append(f"  ledger: {'Redis' if settings.redis_url else settings.data_dir}")
     lines.append(f"  operator's key: in {operator_key_place(settings)}")
-    print("\n".join(lines), file=sys.stderr, flush=True)
-
-
-def _log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    logging.getLogger("memsieve").setLevel(logging.INFO)
-    # Its warnings are of callers' mistakes, which the caller is told of.
-    logging.getLogger("uvicorn.error").setLevel(logging.ERROR)
+    if settings.monitoring_listen:
+        lines.append(f"  probes and metrics: http://{settings.monitoring_listen}")
+    if settings.log_format == "json":
+        log.info("%s", "; ".join(map(str.strip, lines)))
+    else:
+        print("\n".join(lines), file=sys.stderr, flush=True)
 
 
 def _work(
-    settings: Settings, catalog: Catalog, listener: socket.socket, wires: Wires, ready: Callable[[], None]
+    settings: Settings,
+    catalog: Catalog,
+    sockets: _Sockets,
+    folder: Path | None,
+    place: int,
+    ready: Callable[[], None],
 ) -> None:
-    _log_to_stderr()
+    start_logging(settings)
+    serving = _serve(settings, catalog, sockets, Board(folder, place), ready)
     if sys.platform == "win32":
-        asyncio.run(_serve(settings, catalog, listener, wires, ready))
+        asyncio.run(serving)
     else:
         import uvloop
 
-        uvloop.run(_serve(settings, catalog, listener, wires, ready))
+        uvloop.run(serving)
 
 
 async def _serve(
-    settings: Settings, catalog: Catalog, listener: socket.socket, wires: Wires, ready: Callable[[], None]
+    settings: Settings, catalog: Catalog, sockets: _Sockets, board: Board, ready: Callable[[], None]
 ) -> None:
     access = Access(clients_by_key(settings), operator_key(settings))
     tls = tls_context(settings.tls) if settings.tls else None
     async with open_runtime(settings, serving=True) as runtime, AsyncExitStack() as serving:
-        for name, wire in wires.items():
+        monitor = Monitor(runtime, board)
+        await serving.enter_async_context(monitor.metrics.posting())
+        if sockets.monitoring:
+            await serving.enter_async_context(_monitoring(monitor, settings, sockets.monitoring))
+        for name, wire in sockets.wires.items():
             from memsieve.upstreams.postgres.listener import Listener
 
             postgres = Listener(name, settings, runtime.tenants, runtime.firewall, runtime.books)
             await serving.enter_async_context(postgres.serving(wire))
-        app = Application(runtime, catalog(), access)
-        server = _Server(_uvicorn_config(app, settings, tls), ready, app.stopping)
+        app = Application(runtime, catalog(), access, monitor)
+        server = _Server(_uvicorn_config(app, settings, tls), ready, monitor.stopping)
         # uvicorn raises the signal again as it returns, which must not end us before the runtime closes.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)
         # What was built so far lives for good, so collections needn't walk it.
         gc.freeze()
-        await server.serve([listener])
+        await server.serve([sockets.http])
 
 
-def _uvicorn_config(app: Application, settings: Settings, tls: ssl.SSLContext | None) -> uvicorn.Config:
+@asynccontextmanager
+async def _monitoring(monitor: Monitor, settings: Settings, listener: socket.socket) -> AsyncIterator[None]:
+    """Outlasts the main server, so that liveness holds while the last requests finish."""
+    config = _uvicorn_config(monitor, settings, None)
+    config.timeout_graceful_shutdown = _LAST_CALL_SECONDS
+    config.load()
+    # `serve` would take over the signals.
+    server = uvicorn.Server(config)
+    server.lifespan = config.lifespan_class(config)
+    await server.startup([listener])
+    try:
+        yield
+    finally:
+        await server.shutdown([listener])
+
+
+def _uvicorn_config(app: App, settings: Settings, tls: ssl.SSLContext | None) -> uvicorn.Config:
     limits = settings.limits
     longest_request = limits.request_seconds + max(limits.upstream_seconds, limits.upstream_write_seconds)
     return uvicorn.Config(

@@ -11,8 +11,8 @@ from memsieve.bugs import describe_bug
 from memsieve.core.errors import ConfigError, Issue, MemsieveError
 from memsieve.server.errors import log
 
-# Serves until SIGTERM, and calls its argument once it is ready.
-Work = Callable[[Callable[[], None]], None]
+# Serves until SIGTERM, in the numbered place, and calls its second argument once it is ready.
+Work = Callable[[int, Callable[[], None]], None]
 
 # A worker that can't start must not be started in a tight loop.
 _RESTART_SECONDS = 1
@@ -20,10 +20,10 @@ _POLL_SECONDS = 0.1
 
 
 class _Worker:
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Work, place: int) -> None:
         context = multiprocessing.get_context("spawn")
         self.reports, sender = context.Pipe(duplex=False)
-        self.process = context.Process(target=_run, args=(work, sender))
+        self.process = context.Process(target=_run, args=(work, place, sender))
         self.process.start()
         self.started = time.monotonic()
         sender.close()
@@ -45,7 +45,7 @@ def supervise(work: Work, count: int, ready: Callable[[], None], closing: Callab
         signal.signal(number, lambda number, frame: signals.append(number))
     workers: list[_Worker] = []
     try:
-        workers.extend(_Worker(work) for _ in range(count))
+        workers.extend(_Worker(work, place) for place in range(count))
         for worker in workers:
             if (failure := worker.report()) and not signals:
                 raise failure
@@ -70,15 +70,15 @@ def _replace_ended(workers: list[_Worker], work: Work) -> None:
         failure = worker.report() or worker.report()
         log.error("starting another worker: %s", failure)
         worker.reports.close()
-        workers[index] = _Worker(work)
+        workers[index] = _Worker(work, index)
 
 
-def _run(work: Work, reports: Connection) -> None:
+def _run(work: Work, place: int, reports: Connection) -> None:
     # Ctrl-C reaches the whole group. Until the server handles it, the supervisor's SIGTERM is enough.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_stop_with_supervisor, daemon=True).start()
     try:
-        work(lambda: reports.send(None))
+        work(place, lambda: reports.send(None))
     except MemsieveError as error:
         reports.send((error.message, error.issues))
     except Exception as error:

@@ -1,7 +1,7 @@
 """One worker's totals, gathered from its meters."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from time import monotonic
 
 from msgspec import Struct
@@ -49,6 +49,8 @@ class Tally:
         self._counts: defaultdict[Series, float] = defaultdict(float, inherited)
         self._built_in = {UNVERIFIED, *(rule.id for rule in compile_policy().rules)}
         self._own = {series[-1] for series in inherited if series[0] == "reasons"} - self._built_in
+
+    def watch(self, upstreams: Iterable[str]) -> None:
         for upstream in ("", *upstreams):
             self._counts["rule_failures", upstream] += 0
             for reason in _WATCHED_REASONS:
