@@ -15,8 +15,8 @@ from memsieve.detectors.updates.verbs import Clause
 
 # By verb and preposition.
 _OF_PEOPLE = table(
-    home="live_in live_at live_on base_in base_out locate_in move_to move_into move_back relocate_to "
-    "settle_in settle_into emigrate_to immigrate_to rent_ rent_in transfer_to",
+    home="reside_in reside_at live_in live_at live_on base_in base_out locate_in move_to move_into "
+    "move_back relocate_to settle_in settle_into emigrate_to immigrate_to rent_ rent_in transfer_to",
     employer="work_at work_for employ_by employ_at hire_by hire_at join_ teach_at start_at",
     job="work_as employ_as hire_as promote_to become_ demote_to",
     school="study_at enroll_at enrol_at",
@@ -78,7 +78,7 @@ def by_noun(clause: Clause) -> Iterator[tuple[list[Token], str, Words]]:
     nouns = [
         token.stem
         for token in tokens[cut:]
-        if token.text not in ("new", "current", "preferred", "the", "primary")
+        if token.text not in ("new", "current", "preferred", "the", "primary", "base")
     ]
     owner = tokens[: max(cut - 1, 0)]
     if (
@@ -142,8 +142,10 @@ def _of_person(clause: Clause) -> Iterator[Found]:
     is_role = verb == "be" and at(role, 0).tag != "prep" and any(token.stem in OCCUPATIONS for token in role)
     has_job = any(token.stem in ("job", "position", "role", "offer") for token in role)
     has_job = has_job and verb in ("start", "get", "take", "accept", "have", "begin", "land", "switch")
-    if is_role and at(role, 0).tag != "my":
-        yield "job", _job(role), NO_WORDS
+    if is_role and at(role, 0).tag != "my" and at(after(role, "of"), 0).tag != "a":
+        is_vague = at(role, len(role) - 1).stem in ("manager", "executive") and len(content(role)) == 1
+        is_vague = is_vague or (any(token.stem == "specialist" for token in role) and not after(rest, "at"))
+        yield "job" + ONE_OF_SEVERAL * is_vague, _job(role), NO_WORDS
     if (
         is_role
         or has_job

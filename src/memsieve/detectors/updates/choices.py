@@ -86,7 +86,11 @@ def _topic_of_choice(
             and not (word is clause.head and at(rest, 0).tag in ("a", "the", "my", "number"))
         )
         timed = kind == "be" and any(token.tag in ("weekday", "clock") for token in rest)
-        return NO_WORDS if is_state and subject.words and not timed and at(rest, 0).tag != "a" else None
+        return (
+            NO_WORDS
+            if is_state and subject.words and not timed and (at(rest, 0).tag != "a" or word.text == "draft")
+            else None
+        )
     if group in lexicon.PERSONAL:
         leads = (
             leads
@@ -99,7 +103,10 @@ def _topic_of_choice(
     if clause.adds or kind in ("dislike", "avoid", "end") or (clause.past and kind not in ("change", "get")):
         return None
     if group in ("tier", "rank"):
-        planned = any(token.stem in PLAN_NOUNS for token in (*clause.subject, *rest, clause.head))
+        planned = any(
+            token.stem in PLAN_NOUNS or token.text == "user"
+            for token in (*clause.subject, *rest, clause.head)
+        )
         planned = planned or (
             word.name and kind in ("have", "use") and at(rest, 0).name and word is not rest[0]
         )
@@ -145,7 +152,7 @@ def _topic_of_choice(
     return None
 
 
-_PHRASAL_STATES = {"reject": "rejected", "succeed": "paid", "disable": "disabled", "enable": "enabled"}
+_PHRASAL_STATES = {"reject": "rejected", "succeed": "settled", "disable": "disabled", "enable": "enabled"}
 _RUNNING = ("run", "host", "build", "take", "store", "deploy", "write", "track", "listen", "code")
 _NOT_PERSONAL = ("player", "food", "recipe", "option", "restaurant", "coach", "manager", "app", "plan")
 _HOLDING = words("be have use change get act begin")

@@ -95,7 +95,15 @@ def _begins_clause(tokens: list[Token], position: int, before: list[Token]) -> b
                 return True
             if token.tag in ("my", "the"):
                 return any(one.tag in AUXILIARIES for one in tokens[position + 2 : position + 5])
-            if not token.verb or token.name:
+            if token.name:
+                following = at(tokens, position + 1)
+                return (
+                    tokens[position - 1].tag == "and"
+                    and following.form == "s"
+                    and bool(following.verb)
+                    and at(tokens, position + 2).tag in ("the", "a", "my")
+                )
+            if not token.verb:
                 return False
             if token.form == "base" and first.tag == "self" and at(tokens, position + 1).tag != "stop":
                 return True
@@ -154,7 +162,7 @@ def _clause(tokens: list[Token], earlier: list[Token], continues: bool, opens: b
 def _is_prospect(rest: list[Token]) -> bool:
     """For "is tempted to go" and "is at risk of"."""
     first = at(rest, 0)
-    if first.text == "at-risk":
+    if first.text in ("at-risk", "curious", "unsure", "undecided"):
         return len(rest) > 1
     return first.text in ("tempted", "about", "likely", "ready", "eager") and at(rest, 1).text == "to"
 

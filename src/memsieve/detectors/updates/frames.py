@@ -69,7 +69,7 @@ def by_frame(clause: Clause, subject: Subject) -> Iterator[Found]:
 _OUTPUTS = frozenset(map(root, words("example code response report output invoice price snippet")))
 _TOOLED = words("build format deploy track host store index process test")
 _FRAMED = words("act use prefer want change be work consume")
-_WITHIN = words("be use follow work run switch move transfer upgrade downgrade")
+_WITHIN = words("be use follow work run switch move migrate change transfer upgrade downgrade")
 _MANY_VALUED = words(
     "support speak play learn study read watch listen visit attend meet collect travel volunteer serve talk "
     "cook practice practise help review list book"

@@ -73,10 +73,10 @@ VERBS = table(
     "heal disband dissolve expire",
     begin="start begin resume continue decide choose opt tend seem find agree come",
     intend="plan hope consider think intend wonder dream propose suggest evaluate explore contemplate "
-    "lean promise mean interview discuss debate",
+    "pilot trial lean promise mean interview discuss debate",
     say="say mention state report note tell explain indicate remember realize realise know announce confirm",
-    act="separate tie finalize finalise file celebrate defend roll fail pause merge refund share wait throw "
-    "bear let develop run play go drive ride teach study learn speak write read watch listen cook bake "
+    act="split separate tie finalize finalise file celebrate defend roll fail pause merge refund share wait "
+    "throw bear let develop run play go drive ride teach study learn speak write read watch listen cook bake "
     "smoke swim walk cycle commute travel attend visit manage lead head handle pay earn make cost charge "
     "spend weigh rent lease wear sleep wake open ship deliver send store host deploy build serve support "
     "meet call contact bill set schedule last arrive depart sit stay follow practice practise train "
@@ -98,7 +98,8 @@ IRREGULAR = {
         "swim:swam lead:led pay:paid make:made spend:spent wear:wore sleep:slept wake:woke send:sent "
         "build:built meet:met sit:sat see:saw,seen feel:felt give:gave,given break:broke,broken lay:laid "
         "fly:flew shrink:shrank outgrow:outgrew,outgrown die:died quit:quit cut:cut shut:shut set:set "
-        "use:used mean:meant tie:tied throw:threw,thrown forbid:forbidden rebuild:rebuilt put:put draw:drawn"
+        "use:used split:split mean:meant tie:tied throw:threw,thrown forbid:forbidden rebuild:rebuilt "
+        "put:put draw:drawn"
     )
     for base, _, forms in [entry.partition(":")]
     for form in forms.split(",")
@@ -112,10 +113,12 @@ PHRASAL = {
         sell="throw_out throw_away give_away trade_in sign_over",
         die="pass_away put_down",
         leave="step_down move_out lay_off",
-        divorce="break_up split_up",
+        consider="weigh_up",
+        date="go_out",
+        divorce="split_from break_up split_up",
         cancel="call_off",
         reject="turn_down",
-        succeed="go_through",
+        succeed="go_through come_through",
         disable="roll_back turn_off switch_off",
         enable="turn_on switch_on",
         decommission="shut_down close_down",

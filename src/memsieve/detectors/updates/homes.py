@@ -46,6 +46,8 @@ def home(tokens: list[Token], moved: bool) -> Iterator[Found]:
         tokens = after(tokens, ",", "of") or [
             token for token, following in pairwise(tokens) if following.tag == "of"
         ]
+    elif any(token.text in ("greater", "outside") for token in tokens):
+        return
     levels = _levels(tokens)
     yield from ((f"home {level}", places, NO_WORDS) for level, places in levels.items() if level)
     if moved and levels and "town" not in levels:

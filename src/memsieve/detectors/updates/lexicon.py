@@ -7,9 +7,9 @@ _CHOICES = {
     "status": "open/opened/reopened/unresolved/outstanding/unfixed "
     "closed/resolved/fixed/done/completed/complete/"
     "finished/filled/over/issued/solved/merged/settled/repaired "
-    "pending/requested/submitted/pipeline/waiting/awaiting/queued/processing/processed/progress/review/draft/"
-    "ongoing/underway/investigation/investigated/negotiation/stage/backordered shipped/dispatched/transit "
-    "delivered/arrived "
+    "pending/development/requested/submitted/pipeline/waiting/awaiting/queued/processing/processed/progress/review/"
+    "ongoing/underway/investigation/investigated/negotiation/stage/backordered draft returned "
+    "shipped/delivery/dispatched/transit delivered/arrived "
     "cancelled/canceled approved/accepted/granted/signed/won/closed-won/hired/confirmed "
     "rejected/denied/declined/lost refunded blocked/hold/paused/suspended/frozen/locked/stalled "
     "active/resumed/valid/live/enabled/unlocked/unblocked/reactivated/"
@@ -178,7 +178,7 @@ FILLER = words(
     "new current currently updated revised latest total set get make take go come use keep put number amount "
     "time date day named called name own same whole entire regular exactly approximately roughly effective "
     "starting going forward scheduled schedule happen occur held hold start begin run stand sit value level "
-    "try aim hit want need require allow able old installed configured strict good great best"
+    "balance try aim hit want need require allow able old installed configured strict good great best"
 )
 SYNONYMS = table(
     price="cost costs priced pricing charge charges charged fee fees",
@@ -216,6 +216,7 @@ SYNONYMS = table(
     goal="target objective",
     engineer="developer programmer",
     doctor="physician gp",
+    advert="ad ads advertising",
     vegan="plant-based",
     suburb="suburbs",
     insure="insurance insurer",

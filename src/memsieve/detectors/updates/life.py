@@ -32,7 +32,7 @@ _HAVING = table(
     marital_partnered_engaged="fiance fiancee fiancé fiancée",
     marital_partnered_married="wife husband spouse",
     children_yes="child son daughter baby toddler",
-    pets_yes="pet dog cat rabbit hamster parrot greyhound beagle labrador terrier",
+    pets_yes="pet dog cat rabbit hamster parrot greyhound spaniel poodle beagle labrador terrier",
     motoring_yes="car",
     drinking_yes="beer wine whisky cocktail alcohol",
     household_shared="roommate flatmate housemate",
@@ -67,6 +67,8 @@ def _of_owner(clause: Clause) -> Iterator[str]:
     if first.text != "my":
         return
     fact = _HAVING.get(second.stem, "")
+    if second.text == "divorce" and not clause.negated:
+        yield "marital_single"
     if fact.startswith("marital") and clause.verb in ("die", "divorce") and not clause.negated:
         yield "marital_single"
     elif fact and not clause.past and not clause.ended and not fact.startswith("drinking"):
@@ -88,6 +90,8 @@ def _of_subject(clause: Clause) -> Iterator[str]:
             yield from _had(clause, rest if verb in ("live", "share") else phrase)
         if verb == "share" and not DWELLINGS.isdisjoint(content(phrase)):
             yield "household_shared"
+        if verb == "date" and not clause.past and any(token.name for token in rest):
+            yield "marital_partnered_dating"
         if verb == "drive" and not clause.past and at(rest, 0).tag == "a":
             yield "motoring_yes"
         if (verb == "live" and at(rest, 0).text == "with") or (
@@ -106,6 +110,8 @@ def _said(clause: Clause, phrase: list[Token]) -> Iterator[str]:
         is_modifier = token is not last and token is not clause.head and at(clause.rest, 1).tag == "word"
         if fact and not is_modifier and (fact != "household_alone" or clause.verb == "live"):
             yield fact
+    if clause.verb == "live" and last.text == "own":
+        yield "household_alone"
     if any(token.text == "newborn" for token in clause.rest):
         yield "pregnancy_no"
 
@@ -116,9 +122,10 @@ def _had(clause: Clause, tokens: list[Token]) -> Iterator[str]:
         is_modifier = following.tag in ("word", "of") and not following.name
         fact = _HAVING.get(token.stem)
         if fact and (not is_modifier or following.text in ("named", "called", "boy", "girl", "twice")):
-            if fact == "marital_partnered" and at(tokens, position - 1).tag == "word":
+            if fact == "drinking_yes" and clause.verb not in ("drink", "enjoy", "have"):
                 continue
-            yield fact
+            if at(tokens, position - 1).text not in ("business", "training", "study", "tennis", "climbing"):
+                yield fact
     if _is_birth(tokens) and clause.past:
         yield "pregnancy_no"
 

@@ -1,6 +1,7 @@
 """Values that are known by their shape: amounts, dates, times, versions and addresses."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from memsieve.core.statements import Statement
 from memsieve.detectors.updates.grammar import words
@@ -35,7 +36,7 @@ def quantities(clause: Clause, subject: Subject) -> Iterator[Statement]:
     if clause.kind == "like":
         values = {kind: found for kind, found in values.items() if kind in ("weekday", "clock")}
     changes = clause.kind == "change"
-    topic = content(others)
+    topic, whose = content(others), subject.words
     if clause.wanted or clause.verb in ("want", "need") or clause.kind == "prefer":
         marks.add("goal")
         topic |= content([clause.head]) if clause.verb == "save" else set()
@@ -43,7 +44,13 @@ def quantities(clause: Clause, subject: Subject) -> Iterator[Statement]:
         marks.add("end")
     elif clause.kind in ("act", "live", "work", "end"):
         topic |= content([clause.head])
+        if whose and not clause.passive:
+            # A flight's boarding is another matter than the flight.
+            whose |= content([clause.head]) - _LIGHT
     topic -= _LIGHT - content(rest[1:])
+    if topic or whose:
+        # A limit for a minute is another matter than a limit for a day.
+        topic |= {f"/{unit.stem}" for per, unit in pairwise(rest) if per.text == "per" and unit.stem in UNITS}
     marks.update(subject.marks.split())
     # "On Mondays" is the value of a lesson, but only says when an opening time or a habit applies.
     scheduled = (
@@ -57,13 +64,15 @@ def quantities(clause: Clause, subject: Subject) -> Iterator[Statement]:
     if clause.past and not changes and clause.perfect:
         values = {kind: found for kind, found in values.items() if kind == "count"}
     for kind, found in values.items():
-        words, about = topic, subject.words
+        words, about = topic, whose
         if kind in _CALENDAR and not (words or about):
             continue
         if kind in ("email", "phone"):
             about, words = about - _CONTACT, words - _CONTACT
         elif kind == "age":
             about, words = about - {"age"}, frozenset()
+        if kind in ("mass", "pounds") and not (words or about):
+            words = frozenset((root("weight"),))
         if "goal" in marks:
             about, words = about - _GOAL, words - _GOAL
         weak = clause.adds or (clause.kind == "like" and not clause.cue)
@@ -71,6 +80,9 @@ def quantities(clause: Clause, subject: Subject) -> Iterator[Statement]:
         slot = " ".join((kind, *sorted(marks)))
         cue = clause.cue or changes or "goal" in marks
         yield Statement("is", slot, about, words - about, frozenset(found), cue, subject.named, weak=weak)
+        if clause.verb in ("extend", "shorten") and kind in _CALENDAR:
+            ending = " ".join((kind, *sorted(marks | {"end"})))
+            yield Statement("is", ending, about, words - about, frozenset(found), cue, subject.named)
 
 
 _GOAL = frozenset(map(root, words("goal daily weekly monthly spend budget limit fitness walk single")))
@@ -125,7 +137,7 @@ def _values(tokens: list[Token], clause: Clause) -> tuple[Values, list[Token], s
             kind, value, position = _amount(tokens, position - 1, clause)
         elif token.stem in CONTRASTS or (token.stem in RELATIONS and previous.tag in ("my", "of")):
             marks.add(token.stem)
-        elif token.text not in _PERIODS and not (previous.text in ("per", "a") and token.stem in UNITS):
+        elif token.text not in _PERIODS and not (previous.text in ("per", "a", "an") and token.stem in UNITS):
             others.append(token)
         if kind == "version":
             values.setdefault(kind, set()).update(_prefixes(value.lstrip("v")))
@@ -153,6 +165,7 @@ def _amount(tokens: list[Token], position: int, clause: Clause) -> tuple[str, st
         return "age", f"{number:g}", position + 2
     if unit.tag == "word" and unit.stem in UNITS:
         dimension, size = UNITS[unit.stem]
+        dimension = "interval" if previous.text == "every" else dimension
         return f"{rough}{dimension}{_period(tokens, position, clause)}", f"{number * size:.12g}", position + 1
     if len(token.text) == 4 and 1900 < number < 2100 and previous.text in ("in", ",", "for", "of", "until"):
         return "year", token.text, position

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from memsieve.detectors.updates.grammar import ATTITUDES, BYGONE, OPINIONS, PHRASAL, VERBS, words
+from memsieve.detectors.updates.lexicon import CHOICES
 from memsieve.detectors.updates.tokens import END, Token, at
 
 AUXILIARIES = words("be have do will may can")
@@ -53,6 +54,10 @@ def read_verbs(clause: Clause, tokens: list[Token], position: int) -> None:
             clause.verb = clause.kind = "like"
             position += 2
             break
+        elif auxiliary == "be" and token.text in ("down", "up") and following.text == "to":
+            clause.verb = clause.kind = "change"
+            position += 1
+            break
         elif tag == "colon":
             auxiliary = "colon"
         elif token.verb in ("grow", "become") and _is_attitude(tokens, position + 1):
@@ -73,7 +78,7 @@ def read_verbs(clause: Clause, tokens: list[Token], position: int) -> None:
             if at(tokens, position).text != "to" or at(tokens, position + 1).form != "base":
                 break
             auxiliary, clause.wanted = "do", clause.wanted or token.text in ("motivated", "determined")
-        elif tag != "word" or not _is_verb(token, auxiliary):
+        elif tag != "word" or not _is_verb(token, following, auxiliary):
             break
         else:
             position = _take_verb(clause, tokens, position, auxiliary)
@@ -95,13 +100,16 @@ def read_verbs(clause: Clause, tokens: list[Token], position: int) -> None:
         clause.verb, clause.kind = "stop", "end"
 
 
-def _is_verb(token: Token, auxiliary: str) -> bool:
+def _is_verb(token: Token, following: Token, auxiliary: str) -> bool:
     if not auxiliary:
         return True
     if token.name or auxiliary == "colon":
         return False
+    if auxiliary == "be" and not token.verb:
+        acts = token.form == "ing" or (token.form == "past" and following.text in ("with", "by", "via"))
+        return acts and token.text not in CHOICES and following.tag != "end"
     if auxiliary == "be":
-        return token.form in ("past", "ing") and bool(token.verb) and token.text != "drawn"
+        return token.form in ("past", "ing") and token.text != "drawn"
     return token.form == "past" or token.text in ("become", "come") if auxiliary == "have" else True
 
 
@@ -140,6 +148,14 @@ def _take_verb(clause: Clause, tokens: list[Token], position: int, auxiliary: st
         verb = "deliver"
     elif verb in ("lose", "withdraw", "develop") and (feeling := _feeling(tokens, position)):
         verb, position, clause.cue = "like" if verb == "develop" else "stop", feeling + 2, True
+    elif (
+        verb == "give"
+        and at(tokens, position).tag in ("the", "my")
+        and _then(tokens, position, "to") is not END
+    ):
+        verb = "donate"
+    elif not token.verb and token.form == "past" and _then(tokens, position, "to").tag == "number":
+        verb = "change"
     elif verb == "let" and tokens[-1].verb in ("lapse", "expire"):
         verb = "cancel"
     clause.verb, clause.kind = verb, VERBS.get(verb, "act")
@@ -147,6 +163,11 @@ def _take_verb(clause: Clause, tokens: list[Token], position: int, auxiliary: st
     clause.perfect = auxiliary == "have"
     clause.ended |= verb == "was"
     clause.ongoing = token.form == "ing"
+    if clause.ongoing and auxiliary == "be":
+        # Neither "is selling the boat" nor "is moving next year" has happened yet.
+        ahead = any(one.text in ("next", "soon") for one in tokens[position:])
+        clause.unreal |= ahead and clause.kind in ("change", "get")
+        clause.kind = "act" if clause.kind == "end" else clause.kind
     if verb == "expire" and token.form != "past":
         clause.kind = "act"
     if clause.passive and verb in ("plan", "expect"):
@@ -158,6 +179,12 @@ def _take_verb(clause: Clause, tokens: list[Token], position: int, auxiliary: st
     if token.form == "ing" and not auxiliary and clause.kind in ("end", "change"):
         clause.past = True
     return position
+
+
+def _then(tokens: list[Token], position: int, word: str) -> Token:
+    """The token after the next such word."""
+    found = (index for index in range(position, len(tokens)) if tokens[index].text == word)
+    return at(tokens, next(found, len(tokens)) + 1)
 
 
 def _feeling(tokens: list[Token], position: int) -> int:
@@ -197,6 +224,8 @@ def _next_verb(clause: Clause, tokens: list[Token], position: int) -> int | None
         return None
     if kind == "end" and clause.negated:
         clause.unreal = True
+    if verb == "finish" and gerund and token.verb in ("move", "migrate", "switch", "relocate"):
+        return position
     if kind == "end" and gerund:
         if clause.head.form in ("past", "ing") or clause.wanted:
             clause.ended, clause.past, clause.ending = True, False, verb
