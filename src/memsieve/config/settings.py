@@ -140,6 +140,8 @@ class UpstreamSettings(Section, frozen=True):
     tenants: tuple[Name, ...] | None = None
     # Routes such as `POST /v1/summary/` that pass unjudged.
     allow_routes: tuple[str, ...] = ()
+    # For Pinecone: an index's address, in place of the one that the control plane gives.
+    hosts: dict[str, str] = {}
     confirm_bulk_delete: bool = False
     tombstone_seconds: Seconds = 900
     # For pgvector. With no `tables`, every table that has a vector column is governed.
