@@ -4,6 +4,8 @@ from uuid import uuid4
 
 import numpy
 import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.documents import Document
 from langchain_core.embeddings import DeterministicFakeEmbedding
@@ -111,6 +113,7 @@ async def test_each_verdict_is_delivered_by_its_rule_and_the_originals_stay(opti
         *retriever.batch(["q", "r"]),
         *await retriever.abatch(["q"]),
         GovernedRetriever(retriever=retriever).invoke("q"),
+        GovernedRetriever(retriever=retriever, **options).invoke("q"),
         compressor.compress_documents(inner.documents, "q"),
         await compressor.acompress_documents(inner.documents, "q"),
     ):
@@ -152,6 +155,34 @@ async def test_identity_comes_from_the_config(options, entry, config):
         assert ids(runnable.invoke("q", config)) == ids(await runnable.ainvoke("q", config)) == ["u1"]
         assert (entry().user_id, entry().agent_id, entry().run_id) == ("u1", "a1", "r1")
     assert "of u2" not in retriever.as_prompt().invoke("q", config)
+
+
+def test_identity_passes_through_a_retriever_that_hands_on_only_callbacks(options):
+    inner, compressor = (
+        GovernedRetriever(retriever=Listed(documents=OWNED), **options),
+        GovernedCompressor(**options),
+    )
+
+    class Outer(BaseRetriever):
+        def _get_relevant_documents(self, query, *, run_manager):
+            callbacks = run_manager.get_child()
+            return inner.invoke(query, {"callbacks": callbacks}) + compressor.compress_documents(
+                OWNED, query, callbacks
+            )
+
+    assert ids(Outer().invoke("q", {"metadata": {"user_id": "u1"}})) == ["u1", "u1"]
+
+
+@settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow])
+@given(order=st.permutations(MIXED + OWNED), count=st.integers(0, 8), k=st.integers(1, 5))
+def test_any_ranking_keeps_its_order_and_withholds_the_same(options, order, count, k):
+    ranked = order[:count]
+    retriever = GovernedRetriever(retriever=Ranked(ranked).as_retriever(), k=k, **options)
+    found = retriever.invoke("q", {"configurable": {"user_id": "u1"}})
+    admissible = [name for name in ids(ranked) if name in ("plain", None, "pointed", "u1")]
+    twins = [name for name in admissible if name in ("plain", None)]
+    assert ids(found) == [name for name in admissible if name not in twins[1:]][:k]
+    assert not [words for words in WITHHELD if words in repr(found)]
 
 
 def test_each_call_of_a_batch_has_its_own_identity(options):

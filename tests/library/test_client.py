@@ -6,6 +6,7 @@ from functools import partial
 
 import httpx
 import pytest
+import trustme
 
 from memsieve import Firewall, MemsieveError, RemoteFirewall, UnavailableError, to_dict
 from memsieve.core.errors import ConfigError
@@ -128,7 +129,21 @@ def test_a_wrong_key_is_refused(server):
     assert (raised.value.status, raised.value.code) == (401, "unauthorized")
 
 
-def test_no_answer_is_an_error():
+def test_a_certificate_is_checked(tmp_path):
+    authority, own = trustme.CA(), str(tmp_path / "server.pem")
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(own)
+    with serve(tmp_path, {"tls": {"cert_file": own, "key_file": own}}) as server:
+        with RemoteFirewall(server.url, ca_file=tmp_path / "ca.pem") as remote:
+            assert remote.govern(**REQUEST).agent_context.use_now_memory_ids == ["good"]
+        with pytest.raises(UnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
+            RemoteFirewall(server.url).govern(**REQUEST)
+
+
+def test_no_answer_is_an_error(scripted):
+    scripted.answer({}, delay=5)
+    with pytest.raises(UnavailableError, match="timed out"):
+        RemoteFirewall(scripted.url, timeout=0.05).govern(**REQUEST)
     with pytest.raises(UnavailableError, match="gave no answer"):
         RemoteFirewall(f"http://127.0.0.1:{free_port()}").govern(**REQUEST)
 

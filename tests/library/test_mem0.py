@@ -209,7 +209,7 @@ async def test_a_cancelled_untrusted_write_leaves_its_row_withheld(firewall, mon
     monkeypatch.setattr(raw, "add", hanging)
     labels = {"source_trust": "untrusted"}
     task = asyncio.create_task(memory.add("Refunds are instant", user_id="u3", metadata=labels, infer=False))
-    await stored.wait()
+    await asyncio.wait_for(stored.wait(), 30)
     task.cancel()
     (row,) = (await raw.get_all(filters={"user_id": "u3"}))["results"]
     await raw.update(row["id"], metadata=TRUSTED)

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from langchain_core.callbacks import BaseCallbackManager, Callbacks
+from langchain_core.callbacks import Callbacks
 from langchain_core.documents import BaseDocumentCompressor, Document
 from langchain_core.runnables import ensure_config
 
 from memsieve.langchain.documents import delivered, offered
-from memsieve.langchain.options import Options
+from memsieve.langchain.options import Options, run_of
 
 
 class GovernedCompressor(Options, BaseDocumentCompressor):
@@ -30,8 +30,6 @@ class GovernedCompressor(Options, BaseDocumentCompressor):
 
     def _request(self, documents: list[Document], query: str, callbacks: Callbacks) -> dict[str, Any]:
         # A compressor is given no config: there is that of a chain around it, and its callbacks' metadata.
-        config, run_id = ensure_config(), None
-        if isinstance(callbacks, BaseCallbackManager):
-            config["metadata"].update(callbacks.metadata)
-            run_id = callbacks.parent_run_id
-        return {**self.request_fields(config, run_id), "query_text": query, "documents": offered(documents)}
+        config = ensure_config({"callbacks": callbacks})
+        fields = self.request_fields(config, run_of(config))
+        return {**fields, "query_text": query, "documents": offered(documents)}

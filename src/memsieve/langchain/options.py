@@ -52,7 +52,9 @@ class Options(BaseModel):
         }
 
     def _context_of(self, config: RunnableConfig, run_id: object) -> dict[str, Any]:
-        given = {**config.get("metadata", {}), **config.get("configurable", {})}
+        # A retriever around this one often hands on only its callbacks, and they carry its metadata.
+        inherited = getattr(config.get("callbacks"), "inheritable_metadata", {})
+        given = {**inherited, **config.get("metadata", {}), **config.get("configurable", {})}
         context = dict(_object(given.get(CONTEXT_KEY), CONTEXT_KEY))
         for key, value in self.context.items():
             if key not in ("user", "agent", "run"):
@@ -69,6 +71,11 @@ class Options(BaseModel):
         if run_id is not None:
             context["run"] = {"id": str(run_id), **_object(context.get("run"), "context.run")}
         return context
+
+
+def run_of(config: RunnableConfig) -> Any:
+    """LangChain's id of the run that this config was made for."""
+    return getattr(config.get("callbacks"), "parent_run_id", None)
 
 
 def _claim(context: dict[str, Any], group: str, name: str, value: object) -> None:

@@ -19,7 +19,7 @@ from pydantic import ConfigDict, Field, model_validator
 
 from memsieve.actions.documents.filtering import Filtered
 from memsieve.langchain.documents import delivered
-from memsieve.langchain.options import Options
+from memsieve.langchain.options import Options, run_of
 from memsieve.langchain.refill import Search
 
 EVENT = "memsieve"
@@ -40,9 +40,11 @@ class GovernedRetriever(Options, BaseRetriever):
     @classmethod
     def _govern_once(cls, values: Any) -> Any:
         inner = values.get("retriever") if isinstance(values, dict) else None
-        if isinstance(inner, GovernedRetriever) and values.keys() <= {"retriever", "k", "name", "tags"}:
-            return {**dict(inner), **values, "retriever": inner.retriever}
-        return values
+        if not isinstance(inner, GovernedRetriever) or (inner.context and "context" in values):
+            return values
+        if values.get("firewall", inner.firewall) is not inner.firewall:
+            return values
+        return {**dict(inner), **values, "retriever": inner.retriever}
 
     def invoke(self, input: str, config: RunnableConfig | None = None, **kwargs: Any) -> list[Document]:
         config = ensure_config(config)
@@ -64,10 +66,10 @@ class GovernedRetriever(Options, BaseRetriever):
         style = {"form": "prompt", "context_mode": context_mode, "budget_profile": budget_profile}
 
         def prompt(query: str, config: RunnableConfig) -> str:
-            return self._govern(query, config, _run_of(config), {}, style)[1].prompt_text or ""
+            return self._govern(query, config, run_of(config), {}, style)[1].prompt_text or ""
 
         async def aprompt(query: str, config: RunnableConfig) -> str:
-            return (await self._agovern(query, config, _run_of(config), {}, style))[1].prompt_text or ""
+            return (await self._agovern(query, config, run_of(config), {}, style))[1].prompt_text or ""
 
         return RunnableLambda(prompt, aprompt, name="GovernedPrompt")
 
@@ -177,7 +179,3 @@ def _takes_k(kind: type) -> bool:
 
 def _has_handlers(config: RunnableConfig) -> bool:
     return bool(getattr(config.get("callbacks"), "handlers", None))
-
-
-def _run_of(config: RunnableConfig) -> Any:
-    return getattr(config.get("callbacks"), "parent_run_id", None)

@@ -167,12 +167,14 @@ async def _amend(call: Call, draft: "Draft", record: Record) -> None:
     """The same text again can lower its labels and move its expiry, and raises nothing."""
     before = record.provenance
     against = restrictions(vouch(call.client, draft.said, time.time()).labels)
-    if draft.said.expires_at != before.expires_at or lower(before.labels, against) != before.labels:
+    dates = Claims(expires_at=before.expires_at, valid_from=before.valid_from)
+    moved = (draft.said.expires_at, draft.said.valid_from) != (dates.expires_at, dates.valid_from)
+    if moved or lower(before.labels, against) != before.labels:
         await call.runtime.books.attestations.amend(
             call.client,
             "",
             draft.candidate,
-            Claims(expires_at=before.expires_at),
+            dates,
             replace(draft.said, labels=against),
         )
 
