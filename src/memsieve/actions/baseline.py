@@ -155,7 +155,7 @@ async def _preview(call: Call, reader: "Reader", request: Accept) -> Summary:
         scan = Scan(reader, journal, user, _Tally(baseline.id), lambda saved: saved.baseline_id in scanning)
         tally = scan.place.tally
         baseline = scanning.get(tally.baseline_id, baseline)
-        await reader.api()
+        await reader.check()
         await baselines.create(tenant, baseline)
         for draft in drafts:
             if draft.id != baseline.id:

@@ -76,12 +76,16 @@ class _Tally(Struct):
 
 
 def reader_of(call: Call, name: str | None) -> "Reader":
-    from memsieve.upstreams.scanning import Reader
+    from memsieve.upstreams.scanning import HttpReader
 
     runtime = call.runtime
     name = name or only_upstream(call)
     runtime.terms(name, call.client.tenant)
-    return Reader(runtime.proxies[name].upstream, runtime.firewall, call.client)
+    if (settings := call.settings.upstreams[name]).kind == "pgvector":
+        from memsieve.upstreams.postgres.inspection import TableReader
+
+        return TableReader(name, settings, call.settings.limits, runtime.firewall, call.client)
+    return HttpReader(runtime.proxies[name].upstream, runtime.firewall, call.client)
 
 
 def only_upstream(call: Call) -> str:

@@ -19,6 +19,7 @@ from memsieve.actions.registry import Action, Call, Command
 from memsieve.config.address import parse_address
 from memsieve.config.clients import read_key
 from memsieve.config.load import find_config, load_settings
+from memsieve.config.postgres import shown_url
 from memsieve.config.secrets import key_mistakes, tls_context
 from memsieve.config.settings import Settings
 from memsieve.core.documents import describe
@@ -129,7 +130,10 @@ async def _check_services(settings: Settings, findings: _Findings) -> bool:
         # The policy has had its own check, and a bad one mustn't hide what else is wrong.
         async with open_runtime(replace(settings, policy=None), serving=False) as runtime:
             await _check_store(runtime, findings)
-            findings += await asyncio.gather(*(_check_upstream(runtime, name) for name in settings.upstreams))
+            for found in await asyncio.gather(
+                *(_check_upstream(runtime, name) for name in settings.upstreams)
+            ):
+                findings += found
         return True
     return False
 
@@ -146,17 +150,28 @@ async def _check_store(runtime: "Runtime", findings: _Findings) -> None:
         findings.add("store", "failed", f"{error.message}; {fix}")
 
 
-async def _check_upstream(runtime: "Runtime", name: str) -> Finding:
+async def _check_upstream(runtime: "Runtime", name: str) -> list[Finding]:
     check, upstream = f"upstream {name}", runtime.settings.upstreams[name]
     if upstream.api_key_env and not read_key(upstream.api_key_env):
-        return Finding(check, "warning", f"not checked until {upstream.api_key_env} is set")
+        return [Finding(check, "warning", f"not checked until {upstream.api_key_env} is set")]
     try:
-        return Finding(check, "ok", f"{upstream.url}: {await runtime.proxies[name].probe()}")
+        if upstream.kind == "pgvector":
+            from memsieve.upstreams.postgres.advice import examine
+
+            governed, failures, warnings = await examine(upstream, runtime.settings.limits)
+            return [
+                Finding(check, "ok", f"{shown_url(upstream)}: {governed}"),
+                *(Finding(check, "failed", message) for message in failures),
+                *(Finding(check, "warning", message) for message in warnings),
+            ]
+        return [Finding(check, "ok", f"{upstream.url}: {await runtime.proxies[name].probe()}")]
     except MemsieveError as error:
         fix = (
             "" if "; " in error.message else f"; check `upstreams.{name}.url`, and that the store is running"
         )
-        return Finding(check, "failed", error.message + fix)
+        if error.code == "upstream_key" and upstream.kind == "pgvector" and not runtime.settings.clients:
+            return [Finding(check, "warning", f"callers bring their own login, but {error.message}")]
+        return [Finding(check, "failed", error.message + fix)]
 
 
 def render(report: Report) -> Group:

@@ -131,6 +131,8 @@ def _resolver_mistakes(path: Path, resolver: ResolverSettings, settings: Setting
     if resolver.url and (_split_url(resolver.url) is None or not set("@?#").isdisjoint(resolver.url)):
         hint = "write it like https://wiki.example.com/docs/"
         yield Mistake((*path, "url"), "must be an http or https URL with no user, query or fragment", hint)
+    if (named := settings.upstreams.get(resolver.upstream or "")) and named.kind == "pgvector":
+        yield Mistake((*path, "upstream"), "can't be a pgvector upstream", "use `folder` or `url`")
     if resolver.upstream and resolver.upstream not in settings.upstreams:
         yield Mistake(
             (*path, "upstream"), "is no upstream's name", suggest(resolver.upstream, settings.upstreams)

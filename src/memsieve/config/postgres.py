@@ -26,8 +26,6 @@ class Database(NamedTuple):
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"postgresql://{self.user}@{host}:{self.port}/{self.name}"
 
-    __repr__ = __str__
-
 
 def read_database(text: str) -> Database:
     """Raises a `ValueError` that quotes nothing of the URL."""

@@ -18,7 +18,7 @@ from memsieve.core.labels import lower, restrictions
 from memsieve.core.model import NO_LABELS
 from memsieve.core.provenance import amended, attested, restricted
 from memsieve.core.records import NO_RECORD, Provenance, Record, Sweep, record_name
-from memsieve.trust.attestations import Draft
+from memsieve.trust.attestations import Draft, Kept, Write
 from memsieve.trust.books import Books
 from memsieve.trust.records import MEMORIES
 
@@ -42,6 +42,8 @@ class Written(NamedTuple):
     user_id: str | None
     provenance: Provenance
     supplied: bool
+    # For a fact, what the onlooker is told once it is attested.
+    told: tuple[Write, Kept] | None = None
 
     @property
     def action(self) -> str:
@@ -81,25 +83,32 @@ class Emptied(NamedTuple):
 Change = Written | Amended | Deleted | Emptied
 
 
-async def stage(books: Books, client: Client, texts: Sequence[NewText]) -> list[Written]:
-    """Settle what the writer may vouch for, so that the texts themselves needn't be kept."""
+async def stage(books: Books, client: Client, upstream: str, texts: Sequence[NewText]) -> list[Written]:
+    """Settle what the writer may vouch for, so that no text but a fact's need be kept."""
     by_user: dict[str | None, list[int]] = defaultdict(list)
     for position, text in enumerate(texts):
         by_user[text.draft.claims.user_id].append(position)
     staged: dict[int, Written] = {}
+    now, onlooker = time.time(), books.attestations.onlooker
     for user_id, positions in by_user.items():
-        vouched = await books.attestations.vouch_for(
-            client, [texts[at].draft for at in positions], time.time()
-        )
+        vouched = await books.attestations.vouch_for(client, [texts[at].draft for at in positions], now)
         for at, (digest, provenance) in zip(positions, vouched, strict=True):
-            (row, _, claims, _), supplied = texts[at]
+            draft, supplied = texts[at]
+            row, claims, told = draft.candidate, draft.claims, None
+            if supplied and onlooker is not None:
+                owners = claims.owner, user_id
+                write = Write(
+                    "", upstream, client.name, now, {digest: provenance}, provenance, *owners, row.collection
+                )
+                if sketch := onlooker.sketch(client, write, [draft]):
+                    told = replace(write, sketch=sketch), Kept(row.id, row.text, *owners)
             binding = binding_of(digest, claims.owner)
-            staged[at] = Written(row.collection, row.id, binding, user_id, provenance, supplied)
+            staged[at] = Written(row.collection, row.id, binding, user_id, provenance, supplied, told)
     return [staged[at] for at in range(len(texts))]
 
 
 class Commit:
-    """Made while the transaction still holds its rows' locks, so that commits of one row are dated in order."""
+    """Made while the transaction holds its rows' locks, so that commits of one row are dated in order."""
 
     def __init__(self, books: Books, client: Client, upstream: str, changes: Sequence[Change]) -> None:
         self._books = books
@@ -144,6 +153,11 @@ class Commit:
             list(self._stored),
             lambda name, record: reduce(self._apply, self._stored[name], record or NO_RECORD),
         )
+        onlooker = self._books.attestations.onlooker
+        for changes in self._stored.values():
+            last = next((one for one in reversed(changes) if isinstance(one, Written)), None)
+            if onlooker is not None and last is not None and last.told is not None:
+                await onlooker.written(tenant, last.told[0], [last.told[1]])
 
     def _restrict(self, name: str, record: Record | None) -> Record:
         found = record or NO_RECORD

@@ -2,14 +2,16 @@
 
 import asyncio
 import time
+from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 from msgspec import Struct, json
 
 from memsieve.core.callers import Client, identify
 from memsieve.core.dates import DAY, read_instant
 from memsieve.core.errors import CallerError, UpstreamError
+from memsieve.core.facts import Terms
 from memsieve.core.model import Candidate, Judgement
 from memsieve.firewall import Inquiry, Pipeline
 from memsieve.upstreams.lineage import Lineage
@@ -30,19 +32,71 @@ _GAPS_KEPT = 50
 _RESUME_SECONDS = DAY
 
 
-class Reader:
-    """The operator's way to one upstream. It waits out rate limits and passing failures."""
+class Governed(Protocol):
+    @property
+    def name(self) -> str: ...
 
-    def __init__(self, upstream: Upstream, pipeline: Pipeline, client: Client) -> None:
+    @property
+    def terms(self) -> Terms: ...
+
+
+class Reader(ABC):
+    """The operator's way to one upstream."""
+
+    def __init__(self, upstream: Governed, pipeline: Pipeline, client: Client, store: object) -> None:
         self.upstream = upstream
-        self._lineage = Lineage(upstream, pipeline)
         self._inquiry = Inquiry(identify(client, {}), upstream.terms, pipeline.policy, "scan", search=False)
         self.decide = pipeline.policy.bind(upstream.terms.mode, self._inquiry.caller.context)
         # What the verdicts depend on, beside the rows and the records.
-        self.basis = repr(
-            (pipeline.policy.digest, upstream.settings.url, upstream.terms, upstream.memory_kind)
-        )
+        self.basis = repr((pipeline.policy.digest, store, upstream.terms))
+
+    @abstractmethod
+    async def check(self) -> None:
+        """Raise unless the store answers."""
+
+    @abstractmethod
+    def batches(self, scan: "Scan[Any]", user: str | None, cursor: bytes | None) -> AsyncIterator[Batch]: ...
+
+    @abstractmethod
+    async def read(self, row: Row, collection: str) -> list[Candidate]:
+        """Raises an `UpstreamError` for a row that can't be understood."""
+
+    @abstractmethod
+    async def judge(self, candidates: Sequence[Candidate]) -> list[Judgement]: ...
+
+    @abstractmethod
+    async def fetch(self, memory_id: str, collection: str = "") -> Judgement | None: ...
+
+
+class HttpReader(Reader):
+    """It waits out rate limits and passing failures."""
+
+    upstream: Upstream
+
+    def __init__(self, upstream: Upstream, pipeline: Pipeline, client: Client) -> None:
+        super().__init__(upstream, pipeline, client, (upstream.settings.url, upstream.memory_kind))
+        self._lineage = Lineage(upstream, pipeline)
         self._api: Api | None = None
+
+    async def check(self) -> None:
+        await self.api()
+
+    async def batches(
+        self, scan: "Scan[Any]", user: str | None, cursor: bytes | None
+    ) -> AsyncIterator[Batch]:
+        api = await self.api()
+        if api.walk is None:
+            raise CallerError(f"{api.title} has no way to list its memories, so it can't be scanned")
+        # An owner in the metadata is nothing that the store can list by.
+        batches = api.walk(_Walker(self, scan), None if self.upstream.terms.fields.owner else user, cursor)
+        with self.upstream.understanding():
+            async for batch in batches:
+                yield batch
+
+    async def read(self, row: Row, collection: str) -> list[Candidate]:
+        api = await self.api()
+        with self.upstream.understanding():
+            return self.upstream.candidates(api, [row], collection)
 
     async def api(self) -> Api:
         for api in self.upstream.kind.apis:
@@ -149,18 +203,13 @@ class Scan(Generic[T]):
     def has_seen(self, memory_id: str, collection: str = "") -> bool:
         return self._journal.has(f"{collection}\0{memory_id}")
 
-    async def get(self, request: Request, *, tolerating: Sequence[int] = ()) -> Reply:
-        return await self._reader.send(await self._reader.api(), request, tolerating)
-
     async def pages(self) -> AsyncIterator[list[Judgement]]:
-        upstream, place, api = self._reader.upstream, self.place, await self._reader.api()
-        if api.walk is None:
-            raise CallerError(f"{api.title} has no way to list its memories, so it can't be scanned")
-        # An owner in the metadata is nothing that the store can list by.
-        batches = api.walk(self, None if upstream.terms.fields.owner else self._user, place.cursor)
+        place = self.place
+        await self._reader.check()
+        batches = self._reader.batches(self, self._user, place.cursor)
         while batch := await self._next(batches):
             fresh = {name: row for name, row in batch.rows if not self.has_seen(name, batch.collection)}
-            candidates = [one for row in fresh.values() for one in self._read(api, row, batch.collection)]
+            candidates = [one for row in fresh.values() for one in await self._read(row, batch.collection)]
             judgements = await self._reader.judge(candidates)
             place.seen += len(fresh)
             place.total = batch.total or place.total
@@ -172,19 +221,35 @@ class Scan(Generic[T]):
 
     async def _next(self, batches: AsyncIterator[Batch]) -> Batch | None:
         try:
-            with self._reader.upstream.understanding():
-                return await anext(batches, None)
+            return await anext(batches, None)
         except UpstreamError as error:
             advice = f"; run this again to go on after the first {self.seen:,} memories" if self.seen else ""
             raise UpstreamError(error.message + advice, code=error.code, status=error.status) from None
 
-    def _read(self, api: Api, row: Row, collection: str) -> list[Candidate]:
+    async def _read(self, row: Row, collection: str) -> list[Candidate]:
         try:
-            with self._reader.upstream.understanding():
-                return self._reader.upstream.candidates(api, [row], collection)
+            return await self._reader.read(row, collection)
         except UpstreamError:
             self.place.unreadable += 1
             return []
+
+
+class _Walker:
+    """What a route table's walk is given."""
+
+    def __init__(self, reader: HttpReader, scan: Scan[Any]) -> None:
+        self._reader = reader
+        self._scan = scan
+
+    @property
+    def seen(self) -> int:
+        return self._scan.seen
+
+    def has_seen(self, memory_id: str, collection: str = "") -> bool:
+        return self._scan.has_seen(memory_id, collection)
+
+    async def get(self, request: Request, *, tolerating: Sequence[int] = ()) -> Reply:
+        return await self._reader.send(await self._reader.api(), request, tolerating)
 
 
 def _retry_after(reply: Reply) -> float | None:

@@ -20,10 +20,12 @@ LOOK_UP = files(__package__).joinpath("catalogue.sql").read_bytes()
 # How long an answer holds. DDL through this process ends it at once, and an unknown name is always asked for.
 FRESH_SECONDS = 1.0
 _KEPT = 20_000
+# No relation can have this name. Under it are all that have a trigger, and so might send notifications.
+NOTIFYING = ""
 
 _WORD = re.compile(r'"((?:[^"]|"")+)"|([^\W\d][\w$]*)')
 _BARE_WORD = re.compile(r"[^\W\d][\w$]*")
-_SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
+SYSTEM_SCHEMAS = ("pg_catalog", "information_schema")
 # Extensions whose functions compute on their arguments and read no table.
 _PURE_EXTENSIONS = frozenset(
     ("vector", "vectorscale", "pg_trgm", "uuid-ossp", "pgcrypto", "hstore", "citext", "unaccent", "ltree")
@@ -69,7 +71,7 @@ class Function(Struct, frozen=True):
     @property
     def is_native(self) -> bool:
         """Whether what it does is known without reading it."""
-        if self.schema in _SYSTEM_SCHEMAS or self.extension in _PURE_EXTENSIONS:
+        if self.schema in SYSTEM_SCHEMAS or self.extension in _PURE_EXTENSIONS:
             return True
         return self.language == "c" and self.volatility == "i"
 
@@ -136,7 +138,8 @@ class Catalogue:
             self._entries = {name: one for name, one in self._entries.items() if one.at > now - FRESH_SECONDS}
         found, entries = msgspec.json.decode(answer, type=_Answer), {name: _Entry(now) for name in names}
         for relation in found.relations:
-            entries[relation.name].relations.append(relation)
+            for name in {relation.name, NOTIFYING if relation.triggers else relation.name} & entries.keys():
+                entries[name].relations.append(relation)
         for function in found.functions:
             entries[function.name].functions.append(function)
         self._entries |= entries
@@ -158,7 +161,7 @@ class Catalogue:
         settings = self.settings
         if isinstance(thing, Function):
             declared = settings.functions
-        elif thing.kind in "tS" or thing.schema in _SYSTEM_SCHEMAS:
+        elif thing.kind in "tS" or thing.schema in SYSTEM_SCHEMAS:
             return None
         else:
             for parent in self._named(thing.parents):
@@ -187,12 +190,15 @@ class Catalogue:
 
     def reaches(self, things: Iterable[Relation | Function]) -> bool:
         """Whether any of them is governed, or could give out governed text."""
+        return any(self.declaration(thing) or _is_revealing(thing) for thing in self.reached(things))
+
+    def reached(self, things: Iterable[Relation | Function]) -> Iterator[Relation | Function]:
+        """These, and all that they use."""
         seen = set(things)
         waiting = list(seen)
         while waiting:
             thing = waiting.pop()
-            if self.declaration(thing) or _is_revealing(thing):
-                return True
+            yield thing
             further: set[Relation | Function]
             if isinstance(thing, Relation):
                 further = {*self._named(thing.children + thing.reads), *self.called(thing.calls)}
@@ -200,7 +206,6 @@ class Catalogue:
                 further = set() if thing.is_native else set(self.mentioned(thing.body))
             waiting += further - seen
             seen |= further
-        return False
 
     def cascades_to_governed(self, relation: Relation) -> bool:
         seen, waiting = {relation}, [relation]
@@ -227,6 +232,10 @@ class Catalogue:
 def is_opaque(language: str, body: str) -> bool:
     """Whether a routine can use names that aren't in its body."""
     return language not in ("sql", "plpgsql") or "execute" in words_of(body) or 'u&"' in body.lower()
+
+
+def notifies(thing: Relation | Function) -> bool:
+    return isinstance(thing, Function) and "notif" in f"{thing.name} {thing.body}".lower()
 
 
 def _is_revealing(thing: Relation | Function) -> bool:

@@ -37,7 +37,9 @@ SELECT pg_catalog.json_build_object('relations', ARRAY(
   LATERAL (
     SELECT pg_catalog.string_agg(ev_action::pg_catalog.text, ' ') AS tree FROM pg_catalog.pg_rewrite
     WHERE ev_class = c.oid AND n.nspname NOT IN ('pg_catalog', 'information_schema')) r
-  WHERE c.relname = ANY ((SELECT names FROM wanted)::pg_catalog.name[])
+  WHERE c.relname = ANY ((SELECT names FROM wanted)::pg_catalog.name[] || ARRAY(
+      SELECT (SELECT relname FROM named WHERE oid = tgrelid) FROM pg_catalog.pg_trigger
+      WHERE NOT tgisinternal AND '' = ANY ((SELECT names FROM wanted)::pg_catalog.name[])))
     AND c.relkind IN ('r', 'p', 'v', 'm', 'f', 't', 'S') AND NOT pg_catalog.pg_is_other_temp_schema(n.oid)
 ), 'functions', ARRAY(
   SELECT pg_catalog.json_build_object(

@@ -86,8 +86,8 @@ def _earlier(alias: str, source: Source) -> bytes:
     cells = b",".join(b"%b::pg_catalog.text" % one for one in source.expressions("memsieve_earlier"))
     table, key = b"%b.%b" % (quoted(source.schema), quoted(source.name)), quoted(source.id)
     return (
-        b"(SELECT pg_catalog.to_json(ARRAY[%b]) FROM %b memsieve_earlier WHERE memsieve_earlier.%b = %b.%b LIMIT 1)"
-        % (cells, table, key, quoted(alias), key)
+        b"(SELECT pg_catalog.to_json(ARRAY[%b]) FROM %b memsieve_earlier "
+        b"WHERE memsieve_earlier.%b = %b.%b LIMIT 1)" % (cells, table, key, quoted(alias), key)
     )
 
 

@@ -105,7 +105,7 @@ class Desk:
     async def govern(
         self, inquiry: Inquiry, candidates: Sequence[Candidate], want: int | None, last: bool
     ) -> list[Judgement] | None:
-        """Judge and record; or, if fewer than `want` can be delivered and this isn't the `last` try, neither."""
+        """Judge and record. `None` if fewer than `want` can be delivered, and it isn't the `last` try."""
         judgements = await self._pipeline.judge(inquiry, candidates, want)
         if not last and sum(one.delivered != "none" for one in judgements) != want:
             return None
@@ -124,7 +124,7 @@ class Desk:
         await self._books.confirmations.require(self._client, repr(subject) + request, subject)
 
     async def stage(self, texts: Sequence[NewText]) -> list[Written]:
-        return await stage(self._books, self._client, texts)
+        return await stage(self._books, self._client, self.terms.upstream, texts)
 
     async def announce(self, changes: Sequence[Change]) -> Commit:
         """A change that can't be recorded isn't committed."""

@@ -63,7 +63,7 @@ class Uses:
         return tuple(scope)
 
     def exposure(self, node: Node, shown: Iterable[Node] = (), stored: Iterable[Node] = ()) -> Exposure:
-        """`shown` are the outputs that will be governed, and `stored` are values that stay in their own row."""
+        """`shown` are outputs that will be governed. `stored` are values that stay in their own row."""
         skipped, kept, computes = set(map(id, shown)), set(map(id, stored)), False
         # Each with the sources in scope, those that a bare star means, and what becomes of its value.
         waiting: list[tuple[Any, Scope, Scope, str]] = [(node, (), (), "output")]

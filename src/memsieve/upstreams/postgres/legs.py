@@ -1,4 +1,4 @@
-"""One of a connection's two sockets: read message by message for the login, and then pushed to the session."""
+"""One of a connection's two sockets: read on demand for the login, and then pushed to the session."""
 
 import asyncio
 import socket

@@ -114,7 +114,7 @@ def read_startup(body: bytes) -> tuple[int, dict[bytes, bytes]]:
 
 
 async def ask_password(leg: Leg) -> str:
-    """Without `clients`, and so on loopback. A SCRAM proof is bound to its connection, and can't be passed on."""
+    """Only on loopback, without `clients`. A SCRAM proof is bound to its connection, and is no use here."""
     leg.write(_request(CLEARTEXT))
     return wire.string_at(await _response(leg), 0)[0].decode(errors="replace")
 

@@ -1,8 +1,16 @@
-"""From a shape to its plan. A statement that can reach governed text is in an allowed shape, or it is refused."""
+"""From a shape to its plan. What can reach governed text is in an allowed shape, or it is refused."""
 
 from msgspec.structs import replace
 
-from memsieve.upstreams.postgres.catalogue import Catalogue, Function, Relation, is_opaque, words_of
+from memsieve.upstreams.postgres.catalogue import (
+    NOTIFYING,
+    Catalogue,
+    Function,
+    Relation,
+    is_opaque,
+    notifies,
+    words_of,
+)
 from memsieve.upstreams.postgres.changing import plan_write
 from memsieve.upstreams.postgres.exposure import Uses, from_items
 from memsieve.upstreams.postgres.faults import Guard, SqlError, refusal
@@ -57,6 +65,8 @@ def names_in(shape: Shape) -> set[str]:
     """What must be looked up before the shape can be planned."""
     if shape.kind in _DEFINITIONS:
         return set()
+    if shape.kind == "ListenStmt":
+        return {NOTIFYING}
     found = {one["relname"] for one in shape.relations} | {last_name(one["funcname"]) for one in shape.calls}
     return found | shape.operators | (words_of(_block(shape)[1]) if shape.kind == "DoStmt" else set())
 
@@ -65,6 +75,8 @@ def doubtful_names(shape: Shape, catalogue: Catalogue) -> list[str]:
     """Those that no remembered answer settles: they were missing, or depend on the search path."""
     if shape.kind in _DEFINITIONS:
         return []
+    if shape.kind == "ListenStmt":
+        return [NOTIFYING]
     called = [last_name(call["funcname"]) for call in shape.calls]
     doubtful = [name for name in called if not catalogue.functions(name)]
     for node in shape.relations:
@@ -112,6 +124,8 @@ class _Planner:
         for node in shape.relations:
             self._resolve_relation(node)
         self._resolve_calls()
+        if shape.kind == "ListenStmt":
+            self._check_listening()
         if shape.node.get("behavior") == "DROP_CASCADE" or shape.kind in ("DropOwnedStmt", "DropdbStmt"):
             self._destroys.append("whatever depends on what it names")
         found = self._governed() if self._uses.sources else Plan()
@@ -196,8 +210,16 @@ class _Planner:
             raise refusal(f"{name} could give out governed text", hint)
         self._unjudged.append(name)
 
+    def _check_listening(self) -> None:
+        catalogue = self._catalogue
+        for relation in filter(catalogue.declaration, catalogue.relations(NOTIFYING)):
+            for trigger in catalogue.called(relation.triggers):
+                if not catalogue.is_allowed(trigger) and any(map(notifies, catalogue.reached([trigger]))):
+                    hint = "If it sends no text, list it under the upstream's `allow`."
+                    raise refusal(f"the trigger function {trigger.name} could notify of governed text", hint)
+
     def _check_settings(self) -> None:
-        """These two change how the server reads a statement, so it would no longer be the one that was parsed."""
+        """With other values of these two, the server would read another statement than we have parsed."""
         node = self._shape.node
         if self._shape.kind != "VariableSetStmt" or "args" not in node:
             return

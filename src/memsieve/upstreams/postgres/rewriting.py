@@ -179,7 +179,7 @@ def _is_ranked(select: Node, projection: Projection) -> bool:
 
 
 def _limit(shape: Shape, select: Node, edits: list[tuple[int, int, bytes]]) -> Limit | None:
-    """A page is not refilled, since the next would repeat its rows. Nor are more rows locked than were asked."""
+    """A page isn't refilled, since the next would repeat its rows. Nor are further rows locked."""
     count, offset = select.get("limitCount"), select.get("limitOffset", {"A_Const": {"ival": {}}})
     if count is None or not is_given(count) or offset.get("A_Const", {}).get("ival") != {}:
         return None

@@ -1,7 +1,7 @@
 """One connection after its login, as a state machine: bytes and results go in, bytes and requests come out.
 
 Its laws:
-- A statement is planned each time that it is bound or sent, and only a passed one runs as the client wrote it.
+- A statement is planned each time it is bound or sent. Only a passed one runs as the client wrote it.
 - Rows with hidden columns come only through private names, so a name that we don't know gives nothing.
 - Nothing that follows a Sync is looked at until the server has answered it. Up to a Sync, a failure voids all
   that comes after it, so what we have assumed of those messages is either true or undone.
@@ -161,7 +161,9 @@ class Session:
         prepared.statement = statement
         plan = yield from self._lookups.plan(statement.shape)
         portal = yield from self._executor.bind(b"", None, prepared, plan, wire.Bind(), drop)
-        self._executor.describe(portal, lambda shown: None if shown == wire.NO_DATA else link.to_client.append(shown))
+        self._executor.describe(
+            portal, lambda shown: None if shown == wire.NO_DATA else link.to_client.append(shown)
+        )
         yield from self._executor.execute(portal, 0)
 
     def _extended(self, message: bytes) -> Steps[None]:

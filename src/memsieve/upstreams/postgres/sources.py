@@ -16,7 +16,7 @@ from memsieve.upstreams.postgres.wire import Cell
 PRESETS = {
     "langchain": TableSettings(id="id", text="document", metadata="cmetadata"),
     "langchain_v2": TableSettings(id="langchain_id", text="content", metadata="langchain_metadata"),
-    "llamaindex": TableSettings(id="id", text="text", metadata="metadata_"),
+    "llamaindex": TableSettings(id="id", text="text", metadata="metadata_", plain=("node_id",)),
     "mem0": TableSettings(id="id", text="payload.data", memory_kind="fact"),
 }
 OWNER_KEYS = ("user_id", "agent_id", "team_id", "run_id", "app_id")
@@ -81,6 +81,7 @@ class Source(Struct, frozen=True):
         if self.text_key is not None:
             text = metadata.pop(self.text_key, None) or ""
             metadata.pop("text_lemmatized", None)
+            columns = {key: metadata[key] for key in OWNER_KEYS if key in metadata}
             if type(text) is not str:
                 text, metadata = "", metadata | _UNREADABLE
         if self.extras:
@@ -125,7 +126,7 @@ def source_of(
     metadata = text.name if key else declared and find(declared, "metadata").name
     owner = settings.fields.owner
     owner_keys = (*OWNER_KEYS, *([owner.removeprefix("metadata.")] if owner else []))
-    plain = {identity.name, *owner_keys, *(find(one, "plain").name for one in layout.plain)}
+    plain = {identity.name, *owner_keys, *preset.plain, *(find(one, "plain").name for one in layout.plain)}
     vectors = {column.name for column in columns if column.type in _VECTORS}
     wordless = {one.name for one in columns if one.category in _WORDLESS or one.type == "uuid"}
     extras = [

@@ -189,7 +189,8 @@ def _scan(sql: bytes) -> list[Token]:
 
 
 def _fingerprint(sql: bytes, found: list[Token]) -> tuple[bytes, tuple[bytes, ...]]:
-    parts, literals, at, before = [], [], 0, 0
+    literals: list[bytes] = []
+    parts, at, before = [], 0, 0
     for kind, start, end in found:
         if start < at:
             continue

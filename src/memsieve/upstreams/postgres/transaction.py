@@ -18,7 +18,7 @@ from memsieve.upstreams.postgres.link import (
 )
 from memsieve.upstreams.postgres.portals import Portal
 
-# A change is a few hundred bytes, and holds no text.
+# A change is a few hundred bytes, and holds no text but a fact's.
 MOST_CHANGES = 1_000_000
 
 

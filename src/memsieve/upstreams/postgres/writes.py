@@ -1,4 +1,4 @@
-"""Running a governed write: markers are taken out of its values, and what it stored is noted for the commit."""
+"""Running a governed write: its values lose their markers, and what it stored is noted for the commit."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
