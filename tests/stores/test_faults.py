@@ -169,3 +169,14 @@ async def test_a_file_that_is_no_database_is_named_and_left_alone(opened, tmp_pa
     with pytest.raises(StoreError, match=r"store\.sqlite3: file is not a database"):
         await fill(await opened(), 1)
     assert path.read_bytes() == b"something else" * 100
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+async def test_nothing_is_acknowledged_into_a_file_that_is_gone(opened, replaced):
+    await fill(store := await opened(), 1)
+    store.path.unlink()
+    if replaced:
+        store.path.touch()
+    for attempt in (fill(store, 1), store.check()):
+        with pytest.raises(StoreError, match="deleted or replaced"):
+            await attempt

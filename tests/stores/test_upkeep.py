@@ -2,12 +2,14 @@ import asyncio
 import time
 from types import SimpleNamespace
 
+import pytest
 import redis
 
 from memsieve.core.chain import PAUSE_MS
 from memsieve.ledger.verify import verify
-from memsieve.stores import rows
+from memsieve.stores import rows, upkeep
 from memsieve.stores.index import BUCKETS
+from memsieve.stores.state import Book
 from tests.support.ledgers import (
     TENANT,
     fill,
@@ -157,3 +159,58 @@ async def test_the_newest_notes_stay_within_the_count(opened, store_url, monkeyp
     assert found[:25] == [None] * 25
     assert found[-9:] == [b"1"] * 9
     assert await store.get_notes("other", ["0"]) == [b"other"]
+
+
+@pytest.mark.parametrize("count", [5, 1023])
+async def test_an_old_entry_behind_new_ones_does_not_take_them_along(store, count):
+    ids = await fill(store, count) + await fill(store, 1, at=time.time() - 40 * DAY)
+    await store.keeper.tend()
+    assert await trace_ids(store) == ids
+
+
+async def test_an_entry_from_the_future_does_not_stop_retention(store, monkeypatch):
+    await fill(store, 1, at=time.time() + 1000 * DAY)
+    await fill(store, 5)
+    await store.keeper.tend()
+    monkeypatch.setattr(upkeep, "time", SimpleNamespace(time=lambda: time.time() + 31 * DAY))
+    await store.keeper.tend()
+    assert await trace_ids(store) == []
+
+
+async def serve_until(store, condition):
+    task = asyncio.create_task(store.maintain())
+    try:
+        async with asyncio.timeout(30):
+            while not condition((await Book(store, TENANT).load()).state):
+                assert not task.done()
+                await asyncio.sleep(0.02)
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+
+
+@pytest.mark.parametrize("narrow", [{"ledger_days": 30}, {"ledger_days": 365, "ledger_entries": 2}])
+async def test_other_settings_do_not_drop_what_a_server_keeps(opened, store_url, monkeypatch, narrow):
+    monkeypatch.setattr(upkeep, "_LEASE_SECONDS", 0)
+    server = await opened(store_url, retention={"ledger_days": 365})
+    ids = await fill(server, 5, at=time.time() - 100 * DAY)
+    await serve_until(server, lambda state: state.head.entries == 5)
+    command = await opened(store_url, retention=narrow)
+    ids += await fill(command, 1)
+    await command.close()
+    other = await opened(store_url, retention=narrow)
+    ids += await fill(other, 1)
+    await serve_until(other, lambda state: state.head.entries == 7)
+    await other.keeper.tend()
+    assert await trace_ids(server) == ids
+    # Once the first server is gone for good, the narrower bound holds.
+    monkeypatch.setattr(upkeep, "_BOUND_SECONDS", 0)
+    await serve_until(other, lambda state: state.floor.entries == 5)
+    assert await trace_ids(server) == ids[5:]
+
+
+async def test_a_deeply_nested_forgery_does_not_stop_the_upkeep(store, store_url):
+    await fill(store, 2)
+    nested = b'{"a":' + b"[" * 200_000
+    await tamper(store, store_url, lambda entries: entries.insert(1, entries[0]._replace(entry=nested)))
+    assert (await store.keeper.checkpoint(TENANT)).head.entries == 2

@@ -34,7 +34,7 @@ class Swap(NamedTuple):
 def decode_entry(stored: Stored) -> Entry:
     try:
         return _entries.decode(stored.entry)
-    except ValueError:
+    except (ValueError, RecursionError):
         raise StoreError(
             f"the ledger entry at {stored.position} can't be read; run `memsieve ledger verify`",
             code="ledger_damaged",
@@ -128,6 +128,10 @@ class Store(ABC):
     @abstractmethod
     async def fetch(self, tenant: str, positions: Sequence[str]) -> list[Stored]:
         """The entries at these positions, less those that are gone."""
+
+    async def strays(self, tenant: str) -> list[Stored]:
+        """Some of the entries that were put before `START`, where nothing reads them."""
+        return []
 
     @abstractmethod
     async def length(self, tenant: str) -> int: ...

@@ -33,11 +33,14 @@ class Head(Struct, array_like=True, gc=False):
 
 
 class Checkpoint(Struct, frozen=True):
+    """The signature is over exactly these fields: one more would void every saved checkpoint."""
+
     tenant: str
     purpose: Purpose = "head"
     position: str = START
     # Since the ledger began, trimmed ones included.
     entries: int = 0
+    # The latest time of any entry. A move or a slow clock can put an older entry last.
     last_ms: int = 0
     # A running hash of every entry, in the store's order.
     order: bytes = b""
@@ -92,7 +95,7 @@ class Tally:
         if link is None or not link.authentic or (step := self.step(link)) < 1:
             return
         self.entries += step
-        self.last_ms = link.ms
+        self.last_ms = max(self.last_ms, link.ms)
         self.order = sha256(self.order + link.hash).digest()
         digest = link.hash.decode()
         self.marks += bytes.fromhex(digest[: 2 * MARK_BYTES])

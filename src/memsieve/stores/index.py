@@ -42,7 +42,7 @@ def terms(stored: Stored) -> set[bytes]:
     """What an entry is found by: its trace id, and the id of each memory that it gave out."""
     try:
         entry = _decode(stored.entry)
-    except ValueError:
+    except (ValueError, RecursionError):
         return {stored.trace_id}
     found = {a.memory_id.encode() for a in entry.admissions if was_given(a)}
     found.add(stored.trace_id)

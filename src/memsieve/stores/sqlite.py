@@ -145,6 +145,9 @@ class SqliteStore(Store):
     async def fetch(self, tenant: str, positions: Sequence[str]) -> list[Stored]:
         return await self._run_in_turn(lambda file: file.fetch(tenant, positions))
 
+    async def strays(self, tenant: str) -> list[Stored]:
+        return await self.run(lambda file: file.strays(tenant))
+
     async def length(self, tenant: str) -> int:
         return await self.run(lambda file: file.length(tenant))
 

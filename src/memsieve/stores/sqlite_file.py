@@ -5,7 +5,7 @@ import secrets
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from memsieve.config.settings import Retention
@@ -23,6 +23,8 @@ from memsieve.stores.rows import (
 from memsieve.stores.state import TABLE
 
 FILE_NAME = "store.sqlite3"
+# What the file is called once it is all in Redis, with the time behind it.
+MOVED_NAME = f"{FILE_NAME}.moved-"
 # Rows for one statement: few enough that the write lock is soon free again.
 CHUNK = 500
 
@@ -62,6 +64,7 @@ class SqliteFile:
             os.close(os.open(path, os.O_CREAT | os.O_RDWR, 0o600))
         self._db = sqlite3.connect(path, timeout=wait_seconds, isolation_level=None, check_same_thread=False)
         try:
+            self._identity = os.stat(path)
             if exclusive:
                 self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
             self._set_up()
@@ -83,8 +86,16 @@ class SqliteFile:
                     self.set_meta("id", secrets.token_hex(8).encode())
         check_stamp(self.meta("stamp") or b"", self._keys, str(self.path))
 
+    def _check_in_place(self) -> None:
+        """SQLite goes on writing to a deleted file, where no entry will ever be found."""
+        with suppress(FileNotFoundError):
+            if os.path.samestat(os.stat(self.path), self._identity):
+                return
+        raise sqlite3.OperationalError("it was deleted or replaced while in use; restart memsieve")
+
     @contextmanager
     def _writing(self, tenant: str | None = None) -> Iterator[None]:
+        self._check_in_place()
         self._db.execute("BEGIN IMMEDIATE")
         try:
             if tenant is not None:
@@ -101,6 +112,9 @@ class SqliteFile:
 
     def set_meta(self, name: str, value: bytes) -> None:
         self._db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (name, value))
+
+    def remove_meta(self, name: str) -> None:
+        self._db.execute("DELETE FROM meta WHERE name = ?", (name,))
 
     def append(self, tenant: str, appends: Sequence[Append]) -> None:
         db, now, notes = self._db, time.time(), f"{NOTE_PREFIX}{note_period()}"
@@ -180,7 +194,10 @@ class SqliteFile:
         return self._stored("AND id > ? AND id <= ? ORDER BY id LIMIT ?", tenant, after, through, count)
 
     def last(self, tenant: str, count: int) -> list[Stored]:
-        return self._stored("ORDER BY id DESC LIMIT ?", tenant, count)[::-1]
+        return self._stored("AND id > 0 ORDER BY id DESC LIMIT ?", tenant, count)[::-1]
+
+    def strays(self, tenant: str) -> list[Stored]:
+        return self._stored("AND id <= 0 ORDER BY id LIMIT ?", tenant, CHUNK)
 
     def fetch(self, tenant: str, positions: Sequence[str]) -> list[Stored]:
         return [stored for position in positions for stored in self._stored("AND id = ?", tenant, position)]
@@ -259,6 +276,7 @@ class SqliteFile:
             return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
 
     def probe(self) -> None:
+        self._check_in_place()
         # About as large as an entry with its prompt.
         self.set_meta("probe", os.urandom(8192))
 

@@ -31,6 +31,8 @@ class State(Struct):
     kept_at: float = 0
     # When this value was found forged and was begun anew.
     forged_at: float | None = None
+    # For each of the ledger's bounds, the widest that a server has, and when it last said so.
+    bounds: dict[str, tuple[float, float]] = {}
 
 
 class Conflict(Exception):

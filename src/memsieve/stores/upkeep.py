@@ -28,6 +28,9 @@ log = logging.getLogger("memsieve.ledger")
 _TICK_SECONDS = 1
 _LEASE_SECONDS = 3
 _LEAVE_SECONDS = 2
+# A server's bound holds for all who share the store, until it has not been renewed for this long.
+_BOUND_SECONDS = 60
+_BOUNDS = ("ledger_days", "ledger_entries")
 _DAY_MS = 24 * 3600 * 1000
 _ATTEMPTS = 50
 
@@ -38,10 +41,10 @@ class Keeper:
         self._name = secrets.token_hex(8)
         # Each tenant's unfinished segment. Whoever lacks it reads those entries again.
         self._segments: dict[str, Segment] = {}
-        self._has_run = False
+        self._running_since: float | None = None
 
     async def run(self) -> None:
-        self._has_run = True
+        self._running_since = time.time()
         trouble = None
         while True:
             try:
@@ -66,7 +69,7 @@ class Keeper:
 
     async def take_leave(self, tenants: Iterable[str]) -> None:
         """A short-lived writer tends what it wrote to, so that retention holds with no server too."""
-        if not self._has_run:
+        if self._running_since is None:
             with suppress(StoreError, TimeoutError):
                 async with asyncio.timeout(_LEAVE_SECONDS):
                     for tenant in tenants:
@@ -91,6 +94,11 @@ class Keeper:
         await self._store.expire(tenant)
         book = await self._open(tenant)
         state, now = book.state, time.time()
+        if self._claim_bounds(state, now):
+            try:
+                await book.save()
+            except Conflict:
+                return
         if state.keeper not in ("", self._name) and abs(now - state.kept_at) < _LEASE_SECONDS:
             self._segments.pop(tenant, None)
             return
@@ -99,6 +107,25 @@ class Keeper:
             await self._follow(book, trim=True)
             await self._trim_segments(book)
             await self._trim_entries(book)
+
+    def _claim_bounds(self, state: State, now: float) -> bool:
+        """Keep a process with other settings, such as the defaults, from dropping what a server keeps."""
+        if self._running_since is None:
+            return False
+        before = dict(state.bounds)
+        for name in _BOUNDS:
+            ours, (widest, at) = getattr(self._store.retention, name), state.bounds.get(name, (0, 0))
+            if ours < widest:
+                due = now - max(at, self._running_since) > _BOUND_SECONDS
+            else:
+                due = ours > widest or abs(now - at) > _BOUND_SECONDS / 4
+            if due:
+                state.bounds[name] = ours, now
+        return state.bounds != before
+
+    def _bound(self, state: State, name: str) -> float:
+        ours: float = getattr(self._store.retention, name)
+        return max(ours, state.bounds.get(name, (0, 0))[0])
 
     async def _open(self, tenant: str) -> Book:
         book = await Book(self._store, tenant).load()
@@ -124,11 +151,14 @@ class Keeper:
         tally, linker = Tally(state.head), linker_for(store.keys, tenant)
         async for page in store.pages(tenant, state.head.position):
             for stored in page:
-                tally.add(linker.read(stored), stored.trace_id)
-                state.indexed_ms = state.indexed_ms or tally.last_ms
+                link = linker.read(stored)
+                tally.add(link, stored.trace_id)
+                ms = link.ms if link and link.authentic else state.indexed_ms
+                state.indexed_ms = state.indexed_ms or ms
                 segment.add(stored)
                 # A quiet ledger ends a segment each day, so that damage ages out with its entries.
-                if segment.full or tally.last_ms - state.indexed_ms > _DAY_MS:
+                if segment.full or ms - state.indexed_ms > _DAY_MS:
+                    state.indexed_ms = ms
                     await self._end_segment(book, tally, segment)
                     segment = Segment(state.indexed)
                     if trim:
@@ -142,14 +172,13 @@ class Keeper:
         state, number = book.state, book.state.next_segment
         state.kept_at = time.time()
         state.head = self._sign(state, tally.checkpoint(segment.through, state.kept_at), "head")
-        state.next_segment, state.indexed, state.indexed_ms = number + 1, segment.through, tally.last_ms
+        state.next_segment, state.indexed = number + 1, segment.through
         await book.save({**segment.values(number), checkpoint_name(number): json.encode(state.head)})
 
     def _is_due(self, state: State, number: int, ms: int, *, by_count: bool = True) -> bool:
         """Judged by authentic entries alone: a flood of forged ones can't push real ones out."""
-        retention = self._store.retention
-        too_old = ms < time.time() * 1000 - retention.ledger_days * _DAY_MS
-        too_many = by_count and state.head.entries - number >= retention.ledger_entries
+        too_old = ms < time.time() * 1000 - self._bound(state, "ledger_days") * _DAY_MS
+        too_many = by_count and state.head.entries - number >= self._bound(state, "ledger_entries")
         return number > 0 and (too_old or too_many)
 
     async def _trim_segments(self, book: Book) -> None:
@@ -158,7 +187,7 @@ class Keeper:
             end = await book.segment_end(number)
             if end is None:
                 continue
-            if not self._is_due(state, end.entries, end.last_ms):
+            if not self._is_due(state, end.entries, _latest_ms(end)):
                 return
             dropped: dict[str, None] = {}
             for old in range(state.first_segment, number + 1):
@@ -171,11 +200,11 @@ class Keeper:
         """Trim within the oldest segment, which takes reading it again."""
         store, state = self._store, book.state
         floor, head = state.floor, state.head
-        if floor.position != head.position and self._is_due(state, head.entries, head.last_ms):
+        if floor.position != head.position and self._is_due(state, head.entries, _latest_ms(head)):
             await self._trim(book, head, {})
             return
         # A large ledger at its bound waits for a whole segment to be due.
-        by_count = head.entries - floor.entries > store.retention.ledger_entries * 1.01
+        by_count = head.entries - floor.entries > self._bound(state, "ledger_entries") * 1.01
         tally, linker, due = Tally(floor), linker_for(store.keys, book.tenant), START
         async for page in store.pages(book.tenant, floor.position, head.position):
             for stored in page:
@@ -198,3 +227,8 @@ class Keeper:
             state.floor = self._sign(state, structs.replace(end, marks=b""), "trim")
         state.kept_at = time.time()
         await book.save(dropped, state.floor.position)
+
+
+def _latest_ms(checkpoint: Checkpoint) -> int:
+    """One entry from a clock that was ahead must not stop retention until its day comes."""
+    return checkpoint.last_ms if checkpoint.last_ms <= time.time() * 1000 else checkpoint.signed_ms
