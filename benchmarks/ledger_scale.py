@@ -3,6 +3,7 @@
 python -m benchmarks.ledger_scale path --store redis
 python -m benchmarks.ledger_scale retention --store redis
 python -m benchmarks.ledger_scale scale --store sqlite --entries 1000000
+python -m benchmarks.ledger_scale scale --store sqlite --only replay
 """
 
 import argparse
@@ -20,8 +21,10 @@ import psutil
 import uvloop
 from msgspec import json, structs
 
+from memsieve.core.policy import compile_policy
 from memsieve.ledger.admissions import export_admissions
 from memsieve.ledger.questions import explain, exposures
+from memsieve.ledger.replay import replay
 from memsieve.ledger.signed_export import export_signed, verify_export
 from memsieve.ledger.verify import verify
 from memsieve.stores.base import Swap
@@ -33,6 +36,14 @@ from tests.support.services import RedisServer
 ENTRIES = {"path": 20_000, "retention": 10_000, "scale": 1_000_000}
 RECORDS = 100_000
 PROMPT = "Alice likes green tea in the morning. " * 66
+JOBS = ("verify", "export", "replay", "signed export", "verify offline")
+OLD_POLICY = compile_policy()
+# One rule that flips every verdict, and one that reads veiled values.
+NEW_POLICY = """
+rules:
+  - {id: ageing, if: {memory.age_days: {$gt: 3}}, then: {verdict: inspect_before_use}}
+  - {id: prices, if: {memory.metadata.topic: pricing, agent.role: sales}, then: {verdict: do_not_use}}
+"""
 
 
 def memory_id(number):
@@ -50,7 +61,8 @@ def sample_entries(count, memories):
 
 def renewed(entry, number):
     now = time.time()
-    return structs.replace(entry, at=now, trace_id=f"{int(now * 1000):012x}{number:020x}")
+    trace_id = f"{int(now * 1000):012x}{number:020x}"
+    return structs.replace(entry, at=now, trace_id=trace_id, policy=OLD_POLICY.digest)
 
 
 async def measure_path(settings, redis, searches):
@@ -171,6 +183,9 @@ async def stream(settings, job):
     elif job == "export":
         async for _ in export_admissions(store, TENANT, "jsonl", advance=watch):
             pass
+    elif job == "replay":
+        result = await replay(store, TENANT, compile_policy(NEW_POLICY), OLD_POLICY, watch)
+        assert result.flipped == result.verdicts == 10 * await store.length(TENANT)
     elif job == "signed export":
         with file.open("wb") as target:
             async for chunk in export_signed(store, TENANT, watch):
@@ -192,6 +207,7 @@ def main():
     parser.add_argument("what", choices=ENTRIES)
     parser.add_argument("--store", choices=["redis", "sqlite"], default="redis")
     parser.add_argument("--entries", type=int, help=f"default: {ENTRIES}")
+    parser.add_argument("--only", choices=JOBS, nargs="+", default=JOBS, help="which to run after `scale`")
     options = parser.parse_args()
     count = options.entries or ENTRIES[options.what]
     with ExitStack() as stack:
@@ -207,7 +223,7 @@ def main():
         uvloop.run(measure_scale(settings, redis, count))
         # A new process for each, so that its peak is its own.
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
-            for job in ("verify", "export", "signed export", "verify offline"):
+            for job in options.only:
                 print(pool.submit(measure_stream, settings, job).result())
 
 

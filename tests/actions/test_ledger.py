@@ -70,6 +70,10 @@ def test_only_the_operator_reads_the_ledger_and_one_tenant_at_a_time(server):
     assert reply.json()["entry"]["client"] == "other"
     for name in ("verify", "checkpoint", "rotate-key"):
         assert post(server, f"/v1/ledger/{name}", server.operator_key, tenant_id="othre").status_code == 404
+    bodies = {"ledger/exposures": {"memory_id": "a"}, "policy/replay": {"policy": "rules: []"}}
+    for name in ("ledger/tail", "ledger/export", *bodies):
+        reply = post(server, f"/v1/{name}", server.operator_key, tenant_id="othre", **bodies.get(name, {}))
+        assert (reply.status_code, "`other`" in reply.text) == (404, True)
     assert post(server, "/v1/ledger/verify", server.operator_key, export="/etc/hostname").status_code == 400
 
 
@@ -128,6 +132,26 @@ def test_migrate_then_verify_and_find_damage(tmp_path, redis_url):
         server.start()
         assert post(server, "/v1/ledger/explain", server.operator_key, trace_id=kept).json()["intact"]
         assert "ledger_migrate" in post(server, "/v1/ledger/tail", server.operator_key).text
+        shown = server.cli("ledger", "tail", "--tenant", "other").stdout
+        assert all(part in shown for part in (f"{edited}  This is not as", "ledger_migrate"))
         done = server.cli("ledger", "verify", "--checkpoint", "saved.json")
+        assert done.stdout.count("another tenant's") == 1
         assert done.returncode == 1
         assert all(part in done.stdout for part in ("default: intact", "other: DAMAGED", f"entry {edited}"))
+
+
+def test_revocations_of_both_stores_hold_after_a_move_into_a_redis_in_use(tmp_path, redis_url):
+    env = {"MEMSIEVE_SECRET": "a secret that both stores were made with"}
+    (tmp_path / "redis.yaml").write_text(f"redis_url: {redis_url}\n")
+    on_redis = "--config", "redis.yaml"
+    for source, config in (("wiki", on_redis), ("mail", ())):
+        done = run_cli(tmp_path, "revoke", "--source", source, "--yes", *config, env=env)
+        assert done.returncode == 0, done.stderr
+    assert run_cli(tmp_path, "ledger", "migrate", *on_redis, env=env).returncode == 0
+    candidates = [
+        {"external_memory_id": source, "text": f"From {source}.", "metadata": {"source": source}}
+        for source in ("wiki", "mail", "crm")
+    ]
+    request = json.dumps({"query_text": "q", "candidates": candidates})
+    reply = json.loads(run_cli(tmp_path, "govern", "-", "--json", *on_redis, env=env, stdin=request).stdout)
+    assert reply["agent_context"]["do_not_use_memory_ids"] == ["wiki", "mail"]

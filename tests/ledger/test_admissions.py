@@ -2,9 +2,12 @@ import csv
 import io
 import json
 
+import pytest
+
 from memsieve.core.entries import Event
+from memsieve.core.errors import StoreError
 from memsieve.ledger.admissions import export_admissions
-from tests.support.ledgers import TENANT, prompt_for, retrieval
+from tests.support.ledgers import TENANT, fill, prompt_for, retrieval, tamper
 
 
 async def exported(store, form, *bounds):
@@ -43,3 +46,23 @@ async def test_no_cell_is_a_formula_whatever_the_separator(opened):
             cell for row in csv.reader(io.StringIO(text, newline=""), delimiter=separator) for cell in row
         ]
         assert [cell for cell in cells if cell.strip().startswith(tuple("=+-@\uff1d"))] == []
+
+
+async def test_a_forged_row_is_marked_and_an_unreadable_entry_costs_no_other(store, store_url):
+    await fill(store, 4)
+
+    def damage(entries):
+        entries[0] = entries[0]._replace(entry=b"{")
+        entries[1] = entries[1]._replace(entry=entries[1].entry.replace(b'"at":', b'"at":999'))
+        entries[2] = entries[2]._replace(entry=entries[2].entry.replace(b"m2", b"m9"))
+
+    await tamper(store, store_url, damage)
+    rows = []
+
+    async def read():
+        async for chunk in export_admissions(store, TENANT, "jsonl"):
+            rows.extend(map(json.loads, chunk.splitlines()))
+
+    with pytest.raises(StoreError, match="2 of the entries"):
+        await read()
+    assert [(row["memory_id"], row["intact"]) for row in rows] == [("m9", False), ("m3", True)]

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from memsieve.core.errors import ConfigError, StoreError
@@ -106,3 +108,30 @@ async def test_nothing_moves_under_a_running_server_or_with_no_redis(source, ope
 async def test_an_embedded_store_that_was_never_written_to_is_no_obstacle(opened, redis_url):
     await (await opened()).check()
     assert await (await opened(redis_url)).tenants() == []
+
+
+async def test_old_entries_that_move_in_do_not_age_what_redis_had(opened, redis_url, tmp_path):
+    target = await opened(redis_url, data_dir=tmp_path / "other")
+    fresh = await fill(target, 3)
+    source = await opened(retention={"ledger_days": 365})
+    await fill(source, 3, at=time.time() - 40 * 24 * 3600)
+    await source.close()
+    await migrate(settings_for(tmp_path, redis_url), KEYS)
+    await target.keeper.tend()
+    assert (await trace_ids(target))[:3] == fresh
+
+
+async def test_after_the_move_no_empty_store_is_served_and_the_old_file_can_be_put_back(
+    opened, redis_url, tmp_path
+):
+    ids = await fill(source := await opened(), 3)
+    await source.close()
+    backup = tmp_path / (await migrate(settings_for(tmp_path, redis_url), KEYS)).backup
+    with pytest.raises(ConfigError, match="`redis_url` is not set"):
+        await opened()
+    backup.rename(source.path)
+    ids += await fill(again := await opened(), 2)
+    assert await trace_ids(again) == ids
+    await again.close()
+    [move] = (await migrate(settings_for(tmp_path, redis_url), KEYS)).tenants
+    assert (move.intact_after, await trace_ids(await opened(redis_url))) == (True, ids)

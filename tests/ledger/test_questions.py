@@ -112,3 +112,20 @@ async def test_a_forged_entry_is_marked_and_does_not_hide_the_real_one(store, st
 async def test_a_prompt_past_its_time_is_not_shown_even_before_it_is_erased(store):
     await store.append(TENANT, entry := retrieval("m", at=time.time() - 4000), prompt_for(entry))
     assert (await explain(store, TENANT, entry.trace_id)).prompt_text is None
+
+
+async def test_an_unreadable_entry_hides_no_other_exposure(store, store_url):
+    expected = await spread(store, 1100)
+    await store.keeper.tend()
+    await tamper(store, store_url, lambda entries: entries.__setitem__(0, entries[0]._replace(entry=b"{")))
+    found = await exposures(store, TENANT, "hot", 1000)
+    assert ([one.trace_id for one in found.exposures], found.unreadable) == (expected[:-1], 1)
+
+
+async def test_an_answer_says_how_far_back_it_reaches(opened, store_url):
+    store, at = await opened(store_url, retention={"ledger_entries": 2}), int(time.time()) - 60
+    await fill(store, 5, at=at)
+    assert (await exposures(store, TENANT, "m0")).dropped_until is None
+    await store.keeper.tend()
+    found = await exposures(store, TENANT, "m0")
+    assert (found.exposures, found.dropped_until) == ([], at)

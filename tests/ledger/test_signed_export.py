@@ -92,3 +92,22 @@ async def test_an_export_that_retention_overtakes_still_verifies(opened, store_u
             await store.keeper.tend()
     report = verify_export(lines, KEY)
     assert (report.ok, report.trimmed, len(report.notes)) == (True, 1400, 1)
+
+
+async def test_nothing_can_ride_along_with_what_is_signed(opened):
+    await fill(store := await opened(retention={"ledger_entries": 3}), 5)
+    await store.keeper.tend()
+    lines = await exported(store)
+    assert verify_export(lines, KEY).ok
+    end, last = json.loads(lines[0]), json.loads(lines[-1])
+    beside_an_entry = json.dumps({**last, "Entry": "{}"}).encode()
+    assert not verify_export([json.dumps({**last, **end}).encode(), *lines[1:]], KEY).ok
+    assert not verify_export([*lines[:-1], beside_an_entry], KEY).ok
+    assert kinds(verify_export([*lines, *lines[1:]], KEY)) == [("inserted", None)]
+
+
+async def test_an_export_of_a_later_format_is_refused_and_not_called_damaged(opened):
+    first = json.loads((await exported(await opened()))[0])
+    assert first["format"] == 1
+    with pytest.raises(CallerError, match="upgrade"):
+        verify_export([json.dumps({**first, "format": 2, "more": 1}).encode()], KEY)

@@ -1,3 +1,6 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -177,3 +180,12 @@ def test_a_signed_ledger_passes_only_as_it_was_written(writers, picks, moved, ke
     for stored in shown:
         verifier.entry(stored)
     assert verifier.finish().ok == (shown == written)
+
+
+@pytest.mark.parametrize("row_id", [0, -1])
+async def test_a_row_put_before_the_first_is_found(opened, row_id):
+    ids = await fill(store := await opened(), 2)
+    with closing(sqlite3.connect(store.path)) as db, db:
+        db.execute("INSERT INTO ledger SELECT ?, tenant, 'new', link, entry FROM ledger LIMIT 1", [row_id])
+    assert kinds(await verify(store, TENANT, await saved(store))) == [("inserted", "new")]
+    assert [stored.trace_id.decode() for stored in await store.last(TENANT, 5)] == ids

@@ -16,6 +16,7 @@ from memsieve.core.documents import suggest
 from memsieve.core.errors import CallerError, NotFoundError
 from memsieve.ledger.reports import Report
 from memsieve.stores.checkpoints import Checkpoint, Signer
+from memsieve.stores.rows import FORMAT
 
 _KEY_BYTES = 32
 
@@ -37,6 +38,7 @@ class Verification(Struct):
 class SavedCheckpoint(Struct):
     public_key: str
     checkpoint: Checkpoint
+    format: int = FORMAT
 
 
 class Rotation(Struct):
@@ -52,7 +54,7 @@ async def verify(call: Call, request: Verify) -> Verification:
     if request.tenant_id is None:
         tenants = {*await store.tenants(), *call.runtime.tenants, *([saved.tenant] if saved else [])}
     elif saved is None:
-        tenants = {await _known_tenant(call)}
+        tenants = {await known_tenant(call)}
     elif saved.tenant == call.client.tenant:
         tenants = {saved.tenant}
     else:
@@ -62,10 +64,12 @@ async def verify(call: Call, request: Verify) -> Verification:
         with call.progress(f"Verifying {tenant}", await store.length(tenant)) as advance:
             its_own = saved if saved and saved.tenant == tenant else None
             reports.append(await verify_tenant(store, tenant, its_own, advance))
+        if saved and not its_own:
+            reports[-1].notes.append("the saved checkpoint is another tenant's, so a rollback would not show")
     return Verification(all(report.ok for report in reports), reports)
 
 
-async def _known_tenant(call: Call) -> str:
+async def known_tenant(call: Call) -> str:
     """A misspelt name must not pass as a tenant whose ledger is empty."""
     known = sorted({*await call.runtime.store.tenants(), *call.runtime.tenants})
     if (tenant := call.client.tenant) not in known:
@@ -110,20 +114,25 @@ def _read_key(text: str) -> bytes:
 
 
 def _read_saved(text: str | None) -> Checkpoint | None:
+    from memsieve.ledger.signed_export import check_format
+
+    if text is None:
+        return None
+    check_format(text, "the saved checkpoint")
     try:
-        return None if text is None else json.decode(text, type=SavedCheckpoint).checkpoint
+        return json.decode(text, type=SavedCheckpoint).checkpoint
     except (ValueError, RecursionError) as error:
         raise CallerError(f"that is not what `memsieve ledger checkpoint` prints: {error}") from None
 
 
 async def checkpoint(call: Call, request: Input) -> SavedCheckpoint:
     store = call.runtime.store
-    state = await store.keeper.checkpoint(await _known_tenant(call))
+    state = await store.keeper.checkpoint(await known_tenant(call))
     return SavedCheckpoint(Signer(store.keys, state.key_number).public_key.hex(), state.head)
 
 
 async def rotate_key(call: Call, request: Input) -> Rotation:
-    store, tenant = call.runtime.store, await _known_tenant(call)
+    store, tenant = call.runtime.store, await known_tenant(call)
     number = (await store.keeper.checkpoint(tenant, rotate=True)).key_number
     public_key = Signer(store.keys, number).public_key.hex()
     details = {"key_number": number, "public_key": public_key}

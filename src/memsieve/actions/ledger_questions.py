@@ -12,10 +12,11 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from memsieve.actions.display import plain
+from memsieve.actions.ledger_proofs import known_tenant
 from memsieve.actions.registry import Action, Call, Command, Input
-from memsieve.core.chain import START
+from memsieve.core.chain import START, Stored
 from memsieve.core.entries import Admission, Entry, Event, Retrieval
-from memsieve.ledger.reports import Explanation, Exposures
+from memsieve.ledger.reports import Explanation, Exposure, Exposures
 
 _FOLLOW_SECONDS = 0.2
 _STYLES = {"use_now": "green", "inspect_before_use": "yellow", "rehydrate": "cyan", "do_not_use": "red"}
@@ -44,19 +45,27 @@ class FindExposures(Input):
 
 
 async def tail(call: Call, request: Tail) -> AsyncIterator[Entry]:
-    from memsieve.stores.base import decode_entry
+    from memsieve.ledger.reading import is_intact, read_entry
+    from memsieve.stores.rows import linker_for
 
-    store, tenant = call.runtime.store, call.client.tenant
+    store, tenant = call.runtime.store, await known_tenant(call)
+    linker = linker_for(store.keys, tenant)
+
+    def shown(stored: Stored) -> Entry:
+        entry = read_entry(stored) if is_intact(linker, stored) else None
+        trace_id = stored.trace_id[:64].decode(errors="replace")
+        return entry or Event(trace_id, 0, "", "damaged", {"position": stored.position})
+
     after = START
     for stored in await store.last(tenant, request.limit):
         after = stored.position
-        yield decode_entry(stored)
+        yield shown(stored)
     while isinstance(request, Follow) and request.follow:
         await asyncio.sleep(_FOLLOW_SECONDS)
         async for page in store.pages(tenant, after):
             after = page[-1].position
             for stored in page:
-                yield decode_entry(stored)
+                yield shown(stored)
 
 
 async def explain(call: Call, request: Explain) -> Explanation:
@@ -68,7 +77,7 @@ async def explain(call: Call, request: Explain) -> Explanation:
 async def exposures(call: Call, request: FindExposures) -> Exposures:
     from memsieve.ledger import questions
 
-    store, tenant = call.runtime.store, call.client.tenant
+    store, tenant = call.runtime.store, await known_tenant(call)
     return await questions.exposures(store, tenant, request.memory_id, request.limit, request.cursor)
 
 
@@ -80,6 +89,8 @@ def render_entry(entry: Entry) -> Text:
     line = Text.assemble(
         (_when(entry.at), "dim"), "  ", plain(entry.trace_id), "  ", plain(entry.client), "  "
     )
+    if isinstance(entry, Event) and entry.action == "damaged":
+        return Text.assemble(plain(f"At {entry.details['position']}: {entry.trace_id}"), "  ", _FORGED)
     if isinstance(entry, Event):
         details = json.encode(entry.details).decode() if entry.details else ""
         return line + Text.assemble(plain(entry.action, "bold"), "  ", plain(details, limit=160))
@@ -148,21 +159,30 @@ def _rules(admission: Admission) -> Text:
 
 
 def render_exposures(result: Exposures) -> RenderableType:
-    if not result.exposures:
-        return plain(f"The ledger has no retrieval that gave out {result.memory_id}.")
-    table = _table("at", "trace", "client", "user", "agent", "run", "delivered")
-    for one in result.exposures:
-        names = (
-            plain(name or "-") for name in (one.trace_id, one.client, one.user_id, one.agent_id, one.run_id)
-        )
-        delivered = "in the prompt" if one.delivered in ("none", "placeholder") else one.delivered
-        table.add_row(_when(one.at), *names, delivered, style=None if one.intact else "red")
-    parts: list[RenderableType] = [table]
+    nobody = plain(f"The ledger has no retrieval that gave out {result.memory_id}.")
+    parts: list[RenderableType] = [_exposure_table(result.exposures) if result.exposures else nobody]
     if not all(one.intact for one in result.exposures):
         parts.append(_FORGED)
+    if result.unreadable:
+        parts.append(Text(f"Unreadable entries: {result.unreadable:,}. Run `memsieve ledger verify`.", "red"))
     if result.next_cursor:
         parts.append(f"There are more: add --cursor {result.next_cursor}")
+    elif result.dropped_until is not None:
+        until = _when(result.dropped_until)
+        parts.append(Text(f"Retention has dropped entries up to {until}; it may be in those too.", "yellow"))
     return Group(*parts)
+
+
+def _exposure_table(exposures: list[Exposure]) -> Table:
+    # Two stores may use one id for different memories.
+    mixed = len({one.upstream for one in exposures}) > 1
+    table = _table("at", "trace", *["upstream"] * mixed, "client", "user", "agent", "run", "delivered")
+    for one in exposures:
+        names = one.trace_id, *[one.upstream] * mixed, one.client, one.user_id, one.agent_id, one.run_id
+        cells = (plain(name or "-") for name in names)
+        delivered = "in the prompt" if one.delivered in ("none", "placeholder") else one.delivered
+        table.add_row(_when(one.at), *cells, delivered, style=None if one.intact else "red")
+    return table
 
 
 ACTIONS = (

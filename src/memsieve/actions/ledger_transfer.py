@@ -2,15 +2,19 @@
 
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
+from memsieve.actions.ledger_proofs import known_tenant
 from memsieve.actions.registry import Action, Call, Command, Input
 from memsieve.core.dates import read_instant
 from memsieve.core.errors import CallerError
 from memsieve.keys import load_keys
 from memsieve.ledger.reports import Migration
+
+if TYPE_CHECKING:
+    from memsieve.trust.revocations import Revocations
 
 
 class Export(Input):
@@ -30,7 +34,7 @@ async def export(call: Call, request: Export) -> AsyncIterator[bytes]:
     from memsieve.ledger.admissions import export_admissions
     from memsieve.ledger.signed_export import export_signed
 
-    store, tenant = call.runtime.store, call.client.tenant
+    store, tenant = call.runtime.store, await known_tenant(call)
     if request.format == "signed" and (request.since or request.until):
         raise CallerError("a signed export is of the whole ledger; leave `since` and `until` out")
     since, until = _instant("since", request.since, "-inf"), _instant("until", request.until, "inf")
@@ -64,7 +68,16 @@ async def migrate(call: Call, request: Migrate) -> Migration:
         for move in result.tenants:
             client = structs.replace(call.client, tenant=move.tenant)
             await runtime.firewall.record_event(client, "ledger_migrate", structs.asdict(move))
+            if move.conflicts:
+                await _restore_revocations(runtime.books.revocations, move.tenant)
     return result
+
+
+async def _restore_revocations(revocations: "Revocations", tenant: str) -> None:
+    """Many revocations share one record, so where Redis kept its own, the moved ones join it."""
+    for order in await revocations.orders(tenant):
+        if not await revocations.in_force(tenant, order):
+            await revocations.impose(tenant, order)
 
 
 def render_migration(result: Migration) -> str:
@@ -75,6 +88,7 @@ def render_migration(result: Migration) -> str:
         lines.append(f"{move.tenant}: moved {move.entries:,} entries and {move.values:,} records and notes")
         if move.conflicts:
             lines.append(f"  Redis already had {move.conflicts:,} of those names, and keeps its own values.")
+            lines.append("  Revocations hold from both sides. A delete or a rejection may need repeating.")
         if move.rechained:
             lines.append("  Redis already had a ledger, so these entries follow it. Save a new checkpoint.")
         if not move.intact_before:

@@ -1,89 +1,29 @@
 """`policy replay`: which past verdicts another policy would change."""
 
-import asyncio
-from collections.abc import Mapping
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
 
 from memsieve.actions.display import plain
+from memsieve.actions.ledger_proofs import known_tenant
 from memsieve.actions.registry import Action, Call, Command, FileText, Input
-from memsieve.core.entries import Retrieval
-from memsieve.core.model import Verdict
 from memsieve.core.policy import compile_policy
-from memsieve.core.replay import Replayer
-
-_EXAMPLES = 3
+from memsieve.ledger.reports import Replays
 
 
 class Replay(Input, kw_only=True):
     policy: Annotated[str, Meta(description="The policy to try, in YAML.")]
 
 
-class Example(Struct):
-    trace_id: str
-    memory_id: str
-
-
-class Change(Struct):
-    was: Verdict
-    # `None` where the ledger doesn't keep what the rule reads.
-    becomes: Verdict | None
-    # The new first reason, or the first rule that can't be replayed.
-    rule: str
-    count: int = 0
-    examples: list[Example] = []
-
-
-class Replays(Struct):
-    retrievals: int = 0
-    verdicts: int = 0
-    flipped: int = 0
-    not_replayable: int = 0
-    changes: list[Change] = []
-
-
 async def replay(call: Call, request: Replay) -> Replays:
-    runtime, tenant = call.runtime, call.client.tenant
-    policy = compile_policy(request.policy)
-    replayer = Replayer(policy, runtime.firewall.veil)
-    digests: dict[str, Mapping[str, str]] = {one.digest: one.rule_digests for one in (runtime.policy, policy)}
-    result = Replays()
-    changes: dict[tuple[Verdict, Verdict | None, str], Change] = {}
-    with call.progress("Replaying", await runtime.store.length(tenant)) as advance:
-        async for page in runtime.store.entries(tenant):
-            for entry in page:
-                if isinstance(entry, Retrieval):
-                    result.retrievals += 1
-                    result.verdicts += len(entry.admissions)
-                    _tally(entry, replayer, digests.get(entry.policy), changes)
-                    # A server that replays has retrievals to answer meanwhile.
-                    await asyncio.sleep(0)
-                elif entry.action == "policy_loaded":
-                    digests[entry.details["policy"]] = entry.details["rules"]
-            advance(len(page))
-    result.changes = sorted(changes.values(), key=lambda change: (change.becomes is None, -change.count))
-    result.flipped = sum(change.count for change in result.changes if change.becomes)
-    result.not_replayable = sum(change.count for change in result.changes if not change.becomes)
-    return result
+    from memsieve.ledger.replay import replay as replay_ledger
 
-
-def _tally(
-    entry: Retrieval,
-    replayer: Replayer,
-    old_digests: Mapping[str, str] | None,
-    changes: dict[tuple[Verdict, Verdict | None, str], Change],
-) -> None:
-    for replayed in replayer.replay(entry, old_digests):
-        if replayed.verdict != replayed.admission.verdict:
-            kind = (replayed.admission.verdict, replayed.verdict, replayed.rules[0])
-            change = changes.setdefault(kind, Change(*kind))
-            change.count += 1
-            if len(change.examples) < _EXAMPLES:
-                change.examples.append(Example(entry.trace_id, replayed.admission.memory_id))
+    store, tenant, policy = call.runtime.store, await known_tenant(call), compile_policy(request.policy)
+    with call.progress("Replaying", await store.length(tenant)) as advance:
+        return await replay_ledger(store, tenant, policy, call.runtime.policy, advance)
 
 
 def render(result: Replays) -> RenderableType:
@@ -92,6 +32,10 @@ def render(result: Replays) -> RenderableType:
         f"and {result.not_replayable:,} can't be replayed.",
         "bold",
     )
+    if result.damaged:
+        summary.append(
+            f"\nDamaged entries left out: {result.damaged:,}. Run `memsieve ledger verify`.", "red"
+        )
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in ("Count", "Was", "Becomes", "Rule", "For example"):
         table.add_column(heading, overflow="fold")

@@ -26,15 +26,16 @@ from memsieve.core.conditions import (
     reader_of,
 )
 from memsieve.core.entries import Admission, Retrieval
-from memsieve.core.model import MemoryFacts, Verdict
+from memsieve.core.model import MemoryFacts, Mode, Verdict
 from memsieve.core.policy import Policy, conclude
 from memsieve.core.rules import Rule
 from memsieve.core.veil import CUT, Veil
 
 _ON_EQUALITY = ("$in", "$has", "$exists")
+_MOST_REMEMBERED = 4096
 
 
-class Replayed(Struct, frozen=True):
+class Replayed(Struct, frozen=True, gc=False):
     admission: Admission
     # `None` if it depends on what the ledger doesn't keep.
     verdict: Verdict | None
@@ -50,9 +51,20 @@ class _Bounds(Struct):
     may_fail: bool
 
 
+class _Plan(Struct):
+    """The rules, as they stand to one old policy."""
+
+    # Those whose condition it had too, so that the ledger holds their outcomes.
+    recorded: list[_Bounds]
+    new: list[_Bounds]
+    # By the old outcomes and the new rules' bounds, which is all that a conclusion rests on.
+    conclusions: dict[object, tuple[Verdict | None, tuple[str, ...]]] = {}
+
+
 class Replayer:
     def __init__(self, policy: Policy, veil: Veil) -> None:
         self._veil = veil
+        self._plans: dict[str | None, _Plan] = {}
         self._rules = [
             _Bounds(
                 rule,
@@ -70,26 +82,45 @@ class Replayer:
 
     def replay(self, entry: Retrieval, old_digests: Mapping[str, str] | None) -> list[Replayed]:
         """`old_digests` are the `rule_digests` of the policy that made the entry, if they are known."""
-        return [self._replay(admission, entry, old_digests or {}) for admission in entry.admissions]
+        name = entry.policy if old_digests else None
+        plan = self._plans.get(name)
+        if plan is None:
+            plan = self._plans[name] = _Plan([], [])
+            for bounds in self._rules:
+                same = old_digests and old_digests.get(bounds.rule.id) == bounds.digest
+                (plan.recorded if same else plan.new).append(bounds)
+        return [self._replay(admission, entry.mode, entry.context, plan) for admission in entry.admissions]
 
-    def _replay(self, admission: Admission, entry: Retrieval, old_digests: Mapping[str, str]) -> Replayed:
-        facts, mode = replace(admission.facts, id=admission.memory_id), entry.mode
+    def _replay(self, admission: Admission, mode: Mode, context: Context, plan: _Plan) -> Replayed:
+        facts, rules = replace(admission.facts, id=admission.memory_id), plan.new
+        if admission.shadow:
+            # The ledger doesn't say whether a shadow rule matched or failed.
+            rules = rules + [one for one in plan.recorded if one.may_fail and one.rule.id in admission.shadow]
+        run = [
+            (one.rule.id, one.least(facts, mode, context), one.most(facts, mode, context)) for one in rules
+        ]
         matched = admission.reasons if admission.matched is None else admission.matched
+        key = (mode, matched, admission.shadow, admission.failed, *run)
+        conclusion = plan.conclusions.get(key)
+        if conclusion is None:
+            outcomes = {
+                **dict.fromkeys(matched + admission.shadow, (YES, YES)),
+                **dict.fromkeys(admission.failed, (FAILED, FAILED)),
+                **{name: (least, most) for name, least, most in run},
+            }
+            if len(plan.conclusions) >= _MOST_REMEMBERED:
+                plan.conclusions.clear()
+            conclusion = plan.conclusions[key] = self._conclude(outcomes, mode)
+        return Replayed(admission, *conclusion)
+
+    def _conclude(
+        self, outcomes: Mapping[str, tuple[int, int]], mode: Mode
+    ) -> tuple[Verdict | None, tuple[str, ...]]:
         certain: list[tuple[Rule, int]] = []
         possible: list[tuple[Rule, int]] = []
         for bounds in self._rules:
             rule = bounds.rule
-            shadowed = rule.id in admission.shadow
-            # The ledger doesn't say whether a shadow rule matched or failed.
-            if old_digests.get(rule.id) == bounds.digest and not (shadowed and bounds.may_fail):
-                least = most = (
-                    FAILED if rule.id in admission.failed else YES * (shadowed or rule.id in matched)
-                )
-            else:
-                least, most = (
-                    bounds.least(facts, mode, entry.context),
-                    bounds.most(facts, mode, entry.context),
-                )
+            least, most = outcomes.get(rule.id, (NO, NO))
             if least != most:
                 possible += [(rule, YES), (rule, FAILED)] if bounds.may_fail else [(rule, YES)]
             elif least:
@@ -100,9 +131,7 @@ class Replayer:
             for rule, outcome in possible
             if conclude([*certain, (rule, outcome)], mode).verdict != decision.verdict
         }
-        if deciding:
-            return Replayed(admission, None, tuple(sorted(deciding)))
-        return Replayed(admission, decision.verdict, decision.reasons)
+        return (None, tuple(sorted(deciding))) if deciding else (decision.verdict, decision.reasons)
 
     def _leaf(self, comparison: Comparison, most: bool) -> Check:
         field, name, operand = comparison.field, comparison.operator, comparison.operand

@@ -9,8 +9,11 @@ from typing import Literal
 from msgspec import Struct, json, structs
 
 from memsieve.core.entries import Retrieval
+from memsieve.core.errors import StoreError
+from memsieve.ledger.reading import is_intact, read_entry
 from memsieve.ledger.verify import Advance, quietly
 from memsieve.stores.base import Store
+from memsieve.stores.rows import linker_for
 
 
 class Row(Struct, gc=False):
@@ -36,6 +39,8 @@ class Row(Struct, gc=False):
     source_trust: str
     trust_from: str
     lifecycle_hint: str
+    # Whether the entry's tag is right.
+    intact: bool
 
 
 _encoder = json.Encoder()
@@ -55,17 +60,28 @@ async def export_admissions(
 ) -> AsyncIterator[bytes]:
     if form == "csv":
         yield _csv([Row.__struct_fields__])
-    async for page in store.entries(tenant):
-        chosen = (entry for entry in page if isinstance(entry, Retrieval) and since <= entry.at < until)
-        if rows := [row for entry in chosen for row in _rows(tenant, entry)]:
+    linker, unreadable = linker_for(store.keys, tenant), 0
+    async for page in store.pages(tenant):
+        rows = []
+        for stored in page:
+            entry = read_entry(stored)
+            unreadable += entry is None
+            if isinstance(entry, Retrieval) and since <= entry.at < until:
+                rows += _rows(tenant, entry, is_intact(linker, stored))
+        if rows:
             if form == "csv":
                 yield _csv(map(_cell, structs.astuple(row)) for row in rows)
             else:
                 yield _encoder.encode_lines(rows)
         advance(len(page))
+    if unreadable:
+        raise StoreError(
+            f"{unreadable:,} of the entries can't be read, and are left out; run `memsieve ledger verify`",
+            code="ledger_damaged",
+        )
 
 
-def _rows(tenant: str, entry: Retrieval) -> list[Row]:
+def _rows(tenant: str, entry: Retrieval, intact: bool) -> list[Row]:
     at = datetime.fromtimestamp(entry.at, UTC).isoformat(timespec="milliseconds")
     how = entry.upstream, entry.route, entry.mode, entry.enforcement, entry.policy
     shared = entry.trace_id, at, tenant, entry.client, *how, entry.run_id, entry.agent_id, entry.user_id
@@ -82,6 +98,7 @@ def _rows(tenant: str, entry: Retrieval) -> list[Row]:
             one.facts.source_trust,
             one.facts.trust_from,
             one.facts.lifecycle_hint,
+            intact,
         )
         for one in entry.admissions
     ]

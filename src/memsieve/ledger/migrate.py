@@ -1,7 +1,7 @@
 """Move the embedded store into Redis. Progress is kept in Redis with what it counts, so a rerun resumes."""
 
 import time
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 
 from msgspec import Struct, json, structs
 
@@ -17,7 +17,7 @@ from memsieve.stores.open import needs_moving
 from memsieve.stores.redis import RedisStore
 from memsieve.stores.rows import NOTE_PREFIX, linker_for, live_note_periods, new_chain
 from memsieve.stores.sqlite import MOVING, SqliteStore
-from memsieve.stores.sqlite_file import SqliteFile
+from memsieve.stores.sqlite_file import MOVED_NAME, SqliteFile
 from memsieve.stores.state import TABLE, Book, Conflict
 
 _RACE = "another process changed the ledger in Redis meanwhile; run the command again"
@@ -46,8 +46,11 @@ async def migrate(settings: Settings, keys: Keys, advance: Advance = quietly) ->
         moves = [await _move(source, target, tenant, advance) for tenant in tenants]
         # Nothing would ever expire them in the backup.
         await source.run(SqliteFile.erase_prompts)
-    backup = source.path.with_name(f"{source.path.name}.moved-{int(time.time())}")
+    backup = source.path.with_name(f"{MOVED_NAME}{int(time.time())}")
     source.path.rename(backup)
+    # Only now, so that it can't be served by accident, but can be put back.
+    with closing(SqliteFile(backup, keys)) as file:
+        file.remove_meta(MOVING)
     return Migration(moves, str(backup))
 
 

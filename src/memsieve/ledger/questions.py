@@ -8,11 +8,12 @@ from contextlib import aclosing
 from msgspec import json
 
 from memsieve.core.chain import START, Stored, rank
-from memsieve.core.entries import Prompt, Retrieval
-from memsieve.core.errors import NotFoundError
+from memsieve.core.entries import Entry, Prompt, Retrieval
+from memsieve.core.errors import NotFoundError, StoreError
+from memsieve.ledger.reading import is_intact, read_entry
 from memsieve.ledger.reports import Explanation, Exposure, Exposures
 from memsieve.stores import index
-from memsieve.stores.base import Store, decode_entry
+from memsieve.stores.base import Store
 from memsieve.stores.rows import encode_names, linker_for
 from memsieve.stores.state import Book
 
@@ -36,9 +37,11 @@ async def explain(store: Store, tenant: str, trace_id: str) -> Explanation:
             "it may be another tenant's, or older than `retention` keeps",
             code="unknown_trace",
         )
-    return Explanation(
-        decode_entry(best), _is_intact(store, tenant, best), await _prompt(store, tenant, best)
-    )
+    if (entry := read_entry(best)) is None:
+        raise StoreError(
+            f"the entry at {best.position} can't be read; run `memsieve ledger verify`", code="ledger_damaged"
+        )
+    return Explanation(entry, _is_intact(store, tenant, best), await _prompt(store, tenant, best))
 
 
 async def _prompt(store: Store, tenant: str, stored: Stored) -> str | None:
@@ -56,19 +59,22 @@ async def exposures(
 ) -> Exposures:
     [term] = encode_names([memory_id])
     page: list[Exposure] = []
-    last = None
+    last, more, unreadable = None, False, 0
     async with aclosing(_search(store, tenant, term, cursor, limit + 2)) as found:
         async for stored in found:
-            if exposure := _exposure(store, tenant, stored, memory_id):
-                if len(page) == limit:
-                    return Exposures(memory_id, page, last)
+            if (entry := read_entry(stored)) is None:
+                unreadable += 1
+            elif exposure := _exposure(entry, memory_id, _is_intact(store, tenant, stored)):
+                if more := len(page) == limit:
+                    break
                 page.append(exposure)
                 last = stored.position
-    return Exposures(memory_id, page, None)
+    floor = (await Book(store, tenant).load()).state.floor
+    dropped_until = min(floor.last_ms, floor.signed_ms) / 1000 if floor.entries else None
+    return Exposures(memory_id, page, last if more else None, dropped_until, unreadable)
 
 
-def _exposure(store: Store, tenant: str, stored: Stored, memory_id: str) -> Exposure | None:
-    entry = decode_entry(stored)
+def _exposure(entry: Entry, memory_id: str, intact: bool) -> Exposure | None:
     if not isinstance(entry, Retrieval):
         return None
     for one in entry.admissions:
@@ -87,14 +93,13 @@ def _exposure(store: Store, tenant: str, stored: Stored, memory_id: str) -> Expo
                 one.delivered,
                 one.in_prompt,
                 one.digest,
-                _is_intact(store, tenant, stored),
+                intact,
             )
     return None
 
 
 def _is_intact(store: Store, tenant: str, stored: Stored) -> bool:
-    link = linker_for(store.keys, tenant).read(stored)
-    return link is not None and link.authentic
+    return is_intact(linker_for(store.keys, tenant), stored)
 
 
 async def _search(

@@ -63,6 +63,35 @@ class Exposures(Struct):
     # Newest first.
     exposures: list[Exposure]
     next_cursor: str | None
+    # Retention has dropped entries up to this time, so earlier exposures are unknown.
+    dropped_until: float | None
+    # Entries that may have given it out, and can't be read.
+    unreadable: int
+
+
+class Example(Struct):
+    trace_id: str
+    memory_id: str
+
+
+class Change(Struct):
+    was: Verdict
+    # `None` where the ledger doesn't keep what the rule reads.
+    becomes: Verdict | None
+    # The new first reason, or the first rule that can't be replayed.
+    rule: str
+    count: int = 0
+    examples: list[Example] = []
+
+
+class Replays(Struct):
+    retrievals: int = 0
+    verdicts: int = 0
+    flipped: int = 0
+    not_replayable: int = 0
+    # Entries that were left out, since they are not as memsieve wrote them.
+    damaged: int = 0
+    changes: list[Change] = []
 
 
 class Move(Struct):

@@ -14,11 +14,11 @@ from memsieve.ledger.verifier import Verifier
 from memsieve.ledger.verify import Advance, quietly, trail
 from memsieve.stores.base import Store
 from memsieve.stores.checkpoints import Checkpoint, Purpose, Signer, Tally
-from memsieve.stores.rows import linker_for
+from memsieve.stores.rows import FORMAT, linker_for
 from memsieve.stores.state import Book
 
 
-class Line(Struct, omit_defaults=True, gc=False):
+class Line(Struct, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """A checkpoint, or an entry. The entry's JSON stands as a string, so that its bytes are kept."""
 
     checkpoint: Checkpoint | None = None
@@ -26,6 +26,12 @@ class Line(Struct, omit_defaults=True, gc=False):
     trace_id: str = ""
     link: str = ""
     entry: str = ""
+    # On the first line.
+    format: int | None = None
+
+
+class _Versioned(Struct):
+    format: int = 1
 
 
 _encoder = json.Encoder()
@@ -38,12 +44,12 @@ async def export_signed(store: Store, tenant: str, advance: Advance = quietly) -
     signer, head = Signer(store.keys, book.state.key_number), book.state.head
     tally, linker, after = Tally(Checkpoint(tenant)), linker_for(store.keys, tenant), None
 
-    def signed(checkpoint: Checkpoint, purpose: Purpose) -> bytes:
+    def signed(checkpoint: Checkpoint, purpose: Purpose, version: int | None = None) -> bytes:
         # Those in the store may be of earlier keys. They were sealed, so this vouches for no forgery.
-        return _encoder.encode_lines([Line(signer.sign(checkpoint, purpose, time()))])
+        return _encoder.encode_lines([Line(signer.sign(checkpoint, purpose, time()), format=version)])
 
     # The end comes first, so that a file that is cut short says so.
-    yield signed(head, "export")
+    yield signed(head, "export", FORMAT)
     async for part in trail(book, head.position):
         if isinstance(part, Checkpoint):
             if part.purpose == "trim":
@@ -65,11 +71,22 @@ def _line(stored: Stored) -> Line:
     return Line(None, stored.position, trace_id, link, entry)
 
 
+def check_format(text: bytes | str, what: str) -> None:
+    """What a later release signed is not to be reported as damaged. Anything unreadable passes."""
+    try:
+        version = json.decode(text, type=_Versioned).format
+    except (ValueError, RecursionError):
+        return
+    if version > FORMAT:
+        raise CallerError(f"{what} is in format {version}, and this release reads up to {FORMAT}; upgrade")
+
+
 def verify_export(
     lines: Iterable[bytes], public_keys: Sequence[bytes], saved: Checkpoint | None = None
 ) -> Report:
     numbered = ((number, line) for number, line in enumerate(lines, 1) if line.removeprefix(BOM_UTF8).strip())
     first = next(numbered, (0, b""))
+    check_format(first[1].removeprefix(BOM_UTF8), "the export")
     opening = _read(first[1])
     if opening is None or opening.checkpoint is None or opening.checkpoint.purpose != "export":
         raise CallerError(
@@ -84,7 +101,8 @@ def verify_export(
         verifier.checkpoint(saved, saved=True)
     for number, text in chain([first], numbered):
         line = _read(text)
-        if line is None:
+        # Other tools would read an entry that rode on a checkpoint's line.
+        if line is None or (line.checkpoint and line != Line(line.checkpoint, format=line.format)):
             verifier.find("edited", f"line {number} is neither an entry nor a checkpoint")
         elif line.checkpoint is not None:
             verifier.checkpoint(line.checkpoint)

@@ -61,7 +61,9 @@ class Verifier:
             )
             return
         if checkpoint.purpose == "trim" and not saved:
-            if self._seen:
+            if checkpoint.entries < self._tally.entries:
+                self.find("inserted", f"the ledger begins again after entry {checkpoint.entries:,}")
+            elif self._seen:
                 self._notes.append(
                     "retention overtook the reading, so the entries it dropped were not checked"
                 )
@@ -105,6 +107,10 @@ class Verifier:
         self._recent.append((stored.position, stored.trace_id))
         if self._due and self._due[0][0] <= tally.entries:
             self._compare()
+
+    def stray(self, stored: Stored) -> None:
+        trace_id = _text(stored.trace_id)
+        self.find("inserted", f"entry {trace_id} stands before the ledger's start", trace_id, stored.position)
 
     def finish(self, *, all_signed: bool = False) -> Report:
         """With `all_signed`, an entry that no checkpoint signs is damage."""

@@ -32,6 +32,8 @@ async def verify(
         verifier.checkpoint(saved, saved=True)
     if state.head.signature:
         verifier.checkpoint(state.head)
+    for stored in await store.strays(tenant):
+        verifier.stray(stored)
     newest = await store.last(tenant, 1)
     async for part in trail(book, newest[0].position if newest else START):
         if isinstance(part, Checkpoint):

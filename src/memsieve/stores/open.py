@@ -9,7 +9,7 @@ from memsieve.core.errors import ConfigError, StoreError
 from memsieve.keys import Keys
 from memsieve.stores.base import Store
 from memsieve.stores.sqlite import SqliteStore
-from memsieve.stores.sqlite_file import FILE_NAME, holds_data
+from memsieve.stores.sqlite_file import FILE_NAME, MOVED_NAME, holds_data
 
 log = logging.getLogger("memsieve.ledger")
 
@@ -29,6 +29,7 @@ async def open_store(settings: Settings, keys: Keys) -> Store:
             )
         store = RedisStore(settings, keys)
     else:
+        _refuse_if_moved(Path(settings.data_dir))
         store = SqliteStore(settings, keys)
     try:
         await store.tenants()
@@ -38,6 +39,16 @@ async def open_store(settings: Settings, keys: Keys) -> Store:
             raise error.__cause__ from None
         log.info("%s; nothing is released until that is mended", error.message)
     return store
+
+
+def _refuse_if_moved(folder: Path) -> None:
+    """A new, empty store would know of no revocation or tombstone."""
+    backup = max(folder.glob(f"{MOVED_NAME}*[0-9]"), default=None)
+    if backup is not None and not (folder / FILE_NAME).exists():
+        raise ConfigError(
+            f"the store in {folder} was moved to Redis, and `redis_url` is not set; set it, or rename "
+            f"{backup.name} to {FILE_NAME} to go back to how things stood before the move"
+        )
 
 
 def needs_moving(settings: Settings) -> bool:
