@@ -125,7 +125,7 @@ class TableSettings(Section, frozen=True):
 
 
 class UpstreamSettings(Section, frozen=True):
-    kind: Literal["mem0", "pgvector"]
+    kind: Literal["mem0", "pinecone", "zep", "pgvector"]
     url: str
     api_key_env: str | None = None
     enforcement: Literal["enforce", "shadow"] = "enforce"
@@ -140,6 +140,8 @@ class UpstreamSettings(Section, frozen=True):
     tenants: tuple[Name, ...] | None = None
     # Routes such as `POST /v1/summary/` that pass unjudged.
     allow_routes: tuple[str, ...] = ()
+    # For Pinecone: an index's address, in place of the one that the control plane gives.
+    hosts: dict[str, str] = {}
     # For Pinecone: an index's address, in place of the one that the control plane gives.
     hosts: dict[str, str] = {}
     confirm_bulk_delete: bool = False
