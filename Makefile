@@ -31,6 +31,8 @@ bench: .venv/.dev ## Measure the proxy against the baseline (ARGS go to the benc
 constraints: | $(UV) ## Pin what pyproject.toml needs (ARGS=--upgrade moves every pin)
 	$(UV) pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--fork-strategy fewest --no-header --no-annotate --output-file constraints.txt $(ARGS)
+	$(UV) pip compile --quiet tests/support/older-sdks.in --universal --python-version 3.11 \
+		--fork-strategy fewest --no-header --no-annotate --output-file tests/support/older-sdks.txt $(ARGS)
 
 $(UV):
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("memsieve needs Python 3.11 or later: try make PYTHON=python3.11")'
