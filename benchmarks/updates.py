@@ -88,7 +88,7 @@ def _print_row(title: str, cells: Iterable[str]) -> None:
 
 def print_reading_time(sentences: list[str]) -> None:
     shuffle = random.Random(0)
-    for length in (30, 200, 2_000):
+    for length in (30, 200, 1_000):
         texts = []
         for _ in range(20_000 // length):
             text = shuffle.choice(sentences)

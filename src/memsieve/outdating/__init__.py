@@ -4,6 +4,7 @@ What each process works out for a memory is kept with the epoch of its owner, wh
 look-up fetches. Only a memory that is new to the process, or a new epoch, sends it to the index.
 """
 
+import asyncio
 from collections.abc import Callable, Sequence
 from itertools import chain
 
@@ -27,11 +28,13 @@ from memsieve.core.succession import (
     settle,
 )
 from memsieve.outdating.notes import Notebook, Sighted, Space
-from memsieve.outdating.readings import READINGS_KEPT, Reading, Readings, circle_of, owner_of
+from memsieve.outdating.readings import WEIGHT_KEPT, Reading, Readings, circle_of, owner_of
 from memsieve.trust.records import Records
 
 # The index drops entries unannounced, so what was worked out from it is worked out again now and then.
 _RENEW_SECONDS = 600
+# Then other requests get a turn.
+_READ_AT_ONCE = 50
 # An outcome takes as much memory as a reading for each so many notes in it.
 _NOTES_A_READING = 50
 
@@ -83,7 +86,7 @@ class Outdating:
 
     def recall(self, caller: Caller, terms: Terms, rows: Sequence[Row], told: bool, now: float) -> Recall:
         """`told` is whether the caller supplied the candidates itself."""
-        if now > self._renew_at or self._count > 2 * READINGS_KEPT:
+        if now > self._renew_at or self._count > 2 * WEIGHT_KEPT:
             self._seen, self._outcomes, self._count, self._renew_at = {}, {}, 0, now + _RENEW_SECONDS
         client = caller.client
         if told:
@@ -198,10 +201,12 @@ class Outdating:
                 name = notebook.name_of(space, note, circle)
                 sighted.append(Sighted(name, note, known[at]))
             fresh.append((at, seen, name))
+            if not len(fresh) % _READ_AT_ONCE:
+                await asyncio.sleep(0)
         learnt = await notebook.learn(space.tenant, sighted) if sighted else {}
 
         kept = self._seen.setdefault(space, {})
-        self._count += len(fresh)
+        self._count += sum([seen.reading.weight for _, seen, _ in fresh])
         for at, seen, name in fresh:
             if name:
                 seen.note, seen.successors = learnt[name]

@@ -16,8 +16,9 @@ from memsieve.detectors.normalise import plain
 from memsieve.detectors.relative_dates import shelf_life_days
 from memsieve.detectors.updates import MOST_STATEMENTS, read_statements
 
-# About 60 MB when full.
-READINGS_KEPT = 20_000
+# By `Reading.weight`: about 20,000 facts of one sentence, and 60 MB.
+WEIGHT_KEPT = 30_000
+_KEYS_A_WEIGHT = 8
 # A digest is compared only with those of the same owner and slot.
 _DIGEST_CHARS = 10
 
@@ -31,6 +32,10 @@ class Reading(Struct, frozen=True, gc=False):
     rival_keys: frozenset[str]
     shelf_life_days: float | None
 
+    @property
+    def weight(self) -> int:
+        return 1 + len(self.keys) // _KEYS_A_WEIGHT
+
 
 class Readings:
     def __init__(self, digest: Callable[[str], str], settings: Updates) -> None:
@@ -40,6 +45,7 @@ class Readings:
         self.keyed = [(name, slot.key, slot.value) for name, slot in slots if slot.key]
         self._patterns = [(name, compile_pattern(slot.pattern)) for name, slot in slots if slot.pattern]
         self._kept: dict[tuple[str, str, Declared], Reading] = {}
+        self._weight = 0
 
     def declared(self, candidate: Candidate) -> Declared:
         """The slots that its metadata names. An empty value stands for the text."""
@@ -53,9 +59,10 @@ class Readings:
     def read(self, text: str, digest: str, circle: str, declared: Declared) -> Reading:
         reading = self._kept.get((digest, circle, declared))
         if reading is None:
-            if len(self._kept) >= READINGS_KEPT:
-                self._kept.clear()
+            if self._weight >= WEIGHT_KEPT:
+                self._kept, self._weight = {}, 0
             reading = self._kept[digest, circle, declared] = self._read(text, circle, declared)
+            self._weight += reading.weight
         return reading
 
     def _read(self, text: str, circle: str, declared: Declared) -> Reading:

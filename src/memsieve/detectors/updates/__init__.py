@@ -17,7 +17,7 @@ from memsieve.detectors.updates.tokens import Token, at, tokens_of
 from memsieve.detectors.updates.verbs import Clause
 
 # A fact is a sentence or a few. Of a longer text, the beginning is read.
-LONGEST_TEXT = 2_000
+LONGEST_TEXT = 1_000
 MOST_STATEMENTS = 24
 _SALARY = Token("salary", "word", "salary")
 
