@@ -6,7 +6,7 @@ WORKDIR /build
 COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY src src
 RUN python -m venv --without-pip /opt/memsieve \
-    && python -m pip --python /opt/memsieve/bin/python install --no-cache-dir --constraint constraints.txt .
+    && python -m pip --python /opt/memsieve/bin/python install --no-cache-dir --constraint constraints.txt '.[pgvector]'
 
 FROM ${BASE}
 COPY --from=build /opt/memsieve /opt/memsieve

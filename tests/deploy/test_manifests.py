@@ -61,7 +61,7 @@ def rendered(folder):
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with ApiServer(tmp_path_factory.mktemp("cluster")) as server:
-        server.apply(objects(Path(__file__).with_name("operator_crds.yaml").read_text()), dry_run=False)
+        server.create(objects(Path(__file__).with_name("operator_crds.yaml").read_text()), dry_run=False)
         server.kubectl("wait", "--for=condition=Established", "crd", "--all")
         yield server
 
@@ -88,7 +88,7 @@ def config_of(manifests):
 
 def test_the_api_server_accepts_every_manifest_and_its_pod_as_restricted(cluster, rendered):
     for manifests in rendered.values():
-        assert len(cluster.apply([*manifests, pod_of(manifests)])) == len(manifests) + 1
+        assert len(cluster.create([*manifests, pod_of(manifests)])) == len(manifests) + 1
     assert {one["kind"] for one in rendered["everything"]} == {
         *("ConfigMap", "Deployment", "Service", "HorizontalPodAutoscaler", "PodDisruptionBudget"),
         *("PodMonitor", "PrometheusRule"),
@@ -103,7 +103,7 @@ def test_the_api_server_can_refuse(cluster, rendered, change, said):
     pod = pod_of(rendered["helm sidecar"])
     pod["spec"]["initContainers"][0]["securityContext"].update(change)
     with pytest.raises(RefusedError, match=said):
-        cluster.apply([pod])
+        cluster.create([pod])
 
 
 def test_the_component_goes_first_and_only_where_the_label_is(cluster, folder):
@@ -115,7 +115,7 @@ def test_the_component_goes_first_and_only_where_the_label_is(cluster, folder):
     job["spec"] = {"template": {"spec": {**spec, "restartPolicy": "Never"}}}
     others = [{**app, "kind": "DaemonSet"}, {**app, "metadata": {"name": "unlabelled"}}]
     manifests = render_kustomize_example(folder, {"app.yaml": yaml.safe_dump_all([stateful, job, *others])})
-    assert len(cluster.apply(manifests)) == 6
+    assert len(cluster.create(manifests)) == 6
     for workload in (one for one in manifests if one["kind"] != "ConfigMap"):
         names = [one["name"] for one in workload["spec"]["template"]["spec"]["initContainers"]]
         assert names == (["migrate"] if workload["kind"] == "Deployment" else ["memsieve", "migrate"])

@@ -1,4 +1,4 @@
-"""Rendering what is in deploy/, and a real kube-apiserver on loopback to apply it to."""
+"""Rendering what is in deploy/, and a real kube-apiserver on loopback to check it."""
 
 import secrets
 import shutil
@@ -83,10 +83,10 @@ class ApiServer:
     def __exit__(self, *_):
         self._stack.close()
 
-    def apply(self, manifests, *, dry_run=True):
+    def create(self, manifests, *, dry_run=True):
         """The names of what was accepted. A warning is a refusal."""
         options = ["--dry-run=server"] if dry_run else []
-        arguments = ("apply", "--validate=strict", "--warnings-as-errors", "-o", "name", "-f", "-", *options)
+        arguments = ("create", "--validate=strict", "--warnings-as-errors", "-o", "name", "-f", "-", *options)
         return self.kubectl(*arguments, stdin=yaml.safe_dump_all(manifests)).split()
 
     def kubectl(self, *arguments, stdin=None):

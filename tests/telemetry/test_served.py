@@ -32,12 +32,13 @@ def search(server, upstream="memories", **options):
 
 
 def start(folder, store, **config):
+    upstream = {"kind": "mem0", "url": store.url}
     config = {
         "monitoring_listen": f"127.0.0.1:{free_port()}",
         "log_format": "json",
         "policy": "policy.yaml",
         "clients": {"app": {"key_env": "APP_KEY"}},
-        "upstreams": {name: {"kind": "mem0", "url": store.url} for name in ("memories", "counted")},
+        "upstreams": {"memories": {**upstream, "allow_routes": ["POST /summary"]}, "counted": upstream},
         **config,
     }
     store.always({"results": ROWS})
@@ -122,6 +123,7 @@ def test_a_valid_traceparent_is_passed_on_and_recorded(server, store, sent, kept
     assert (passed.get("traceparent"), passed.get("tracestate")) == (kept, kept and "a=1")
     assert recorded(server, reply) == kept
     assert recorded(server, call(f"{server.url}/v1/memory/govern", GOVERN, traceparent=sent)) == kept
+    assert recorded(server, call(f"{server.url}/proxy/memories/summary", traceparent=sent)) == kept
 
 
 def test_requests_at_once_keep_their_own_traceparents(server):
