@@ -3,13 +3,18 @@
 import json
 import re
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from benchmarks import library
 from memsieve import Firewall
+from tests.support.pinecone import Pinecone
+from tests.support.postgres import PASSWORD, Postgres
+from tests.support.proxied import STORE_KEY
 from tests.support.serve import serve
+from tests.support.services import free_port
 
 ROOT = Path(__file__).parents[2]
 GOVERNED = ["Orders ship to depot 4", "[unverified] The buyer may be moving to Leeds"]
@@ -30,9 +35,37 @@ def test_langchain(example):
     assert "is free" not in prompt
 
 
-def test_mem0(example, mem0, tmp_path):
-    with serve(tmp_path, {"upstreams": {"memories": {"kind": "mem0", "url": mem0.url}}}) as server:
-        assert example("mem0_app.py", f"{server.url}/proxy/memories").splitlines() == GOVERNED
+@pytest.fixture(scope="module")
+def server(mem0_server, tmp_path_factory):
+    """One memsieve before every store."""
+    with closing(Pinecone()) as pinecone, Postgres() as postgres:
+        pinecone.create("notes")
+        upstreams = {
+            "memories": {"kind": "mem0", "url": mem0_server.url},
+            "vectors": {"kind": "pinecone", "url": pinecone.url},
+            "notes": {
+                "kind": "pgvector",
+                "url": postgres.url(),
+                "listen": f"127.0.0.1:{free_port()}",
+                "tables": {"example_notes": {"id": "id", "text": "content", "metadata": "metadata"}},
+            },
+        }
+        with serve(tmp_path_factory.mktemp("examples"), {"upstreams": upstreams}) as server:
+            yield server
+
+
+def test_mem0(example, server, mem0):
+    assert example("mem0_app.py", f"{server.url}/proxy/memories").splitlines() == GOVERNED
+
+
+def test_pinecone(example, server, monkeypatch):
+    monkeypatch.setenv("PINECONE_API_KEY", STORE_KEY)
+    assert example("pinecone_app.py", f"{server.url}/proxy/vectors", "notes").splitlines() == GOVERNED
+
+
+def test_pgvector(example, server):
+    url = f"postgresql://app:{PASSWORD}@{server.config['upstreams']['notes']['listen']}/postgres"
+    assert example("pgvector_app.py", url).splitlines() == GOVERNED
 
 
 def test_mem0s_library(example, scripted, monkeypatch):
