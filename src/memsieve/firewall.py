@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from memsieve.config.settings import Settings
 from memsieve.core.callers import Caller, Client
@@ -156,27 +155,18 @@ class Pipeline:
 
     def _admission(self, judgement: Judgement) -> Admission:
         facts, decision = judgement.facts, judgement.decision
-        veiled = replace(
-            facts,
-            id="",
-            text="",
-            metadata=self.veil(facts.metadata) if facts.metadata else {},
-            source=None if facts.source is None else self.veil.text(facts.source),
-        )
-        if facts.secret:
-            # It may be in any of these.
-            veiled.scope = veiled.role = veiled.user_id = veiled.agent_id = veiled.team_id = None
         return Admission(
             facts.id,
             judgement.digest,
             decision.verdict,
             decision.reasons,
             judgement.delivered,
-            veiled,
+            self.veil.facts(facts),
             judgement.in_prompt,
             None if decision.matched == decision.reasons else decision.matched,
             decision.shadow,
             decision.failed,
+            judgement.candidate.collection,
         )
 
 

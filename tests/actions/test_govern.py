@@ -141,6 +141,19 @@ def test_an_upstreams_records_apply_to_its_search_output(govern, server, mem0):
     assert reasons(govern(mem0_results=results["results"])) == [["unverified"]]
 
 
+def test_a_writers_own_words_stay_off_the_ledger(govern, server):
+    words = {
+        "scope": "Is diabetic",
+        "role": "Nurse on ward 4",
+        "source": "the oncology list",
+        "note": "zanzibar",
+    }
+    trace_id = govern(candidates=[candidate("m", metadata=words)]).headers["x-memsieve-trace"]
+    printed = server.cli("ledger", "tail", "--json").stdout.lower()
+    assert trace_id in printed
+    assert [word for word in ("diabetic", "nurse", "oncology", "zanzibar") if word in printed] == []
+
+
 def test_ten_thousand_candidates(govern):
     body = govern(candidates=[candidate(f"m{n}", **VOUCHED) for n in range(10_000)]).json()
     assert body["memory_firewall"]["direct_use_count"] == 10_000
@@ -155,6 +168,7 @@ def test_ten_thousand_candidates(govern):
         ({"candidates": [], "contxt": {}}, 400, "context"),
         ({"candidates": [], "context": {"user": "u1"}}, 400, "context.user"),
         ({"candidates": [], "agent_id": "a", "context": {"agent": {"id": "b"}}}, 400, "differs"),
+        ({"candidates": [], "context": {"user": {"id": "u" * 513}}}, 400, "user.id"),
         ({"candidates": [], "upstream": "memorys"}, 400, "memories"),
         ({"candidates": [], "tenant_id": "other"}, 403, "tenant"),
         ({"mem0_results": [{"id": "m"}]}, 400, "mem0_results[0]"),

@@ -2,7 +2,6 @@ import json
 
 import pytest
 from hypothesis import given, settings
-from msgspec.structs import replace
 
 from memsieve.core.entries import Admission, Retrieval
 from memsieve.core.model import MemoryFacts
@@ -16,7 +15,7 @@ VEIL = Veil(Keys("k" * 32).digest)
 
 def replay(old, new, facts, mode="firewall", context=None, *, knows_old=True):
     decision = old.bind(mode, context or {})(facts)
-    veiled = replace(facts, id="", text="", metadata=VEIL(facts.metadata), source=VEIL.scalar(facts.source))
+    veiled = VEIL.facts(facts)
     admission = Admission(
         facts.id,
         "",

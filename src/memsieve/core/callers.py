@@ -4,8 +4,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from memsieve.core.errors import ForbiddenError
+from memsieve.core.errors import CallerError, ForbiddenError
 from memsieve.core.model import NO_LABELS, Labels, Trust
+
+_LONGEST_ID = 512
 
 # The permitted names of one kind of owner, or `None` if nothing is known of them.
 Permitted = frozenset[str] | None
@@ -86,7 +88,10 @@ def identify(client: Client, context: dict[str, Any], implied_users: Permitted =
 
 def _claim(context: dict[str, Any], group: str, key: str) -> str | None:
     values = context.get(group)
-    return name_of(values.get(key)) if isinstance(values, dict) else None
+    name = name_of(values.get(key)) if isinstance(values, dict) else None
+    if name is not None and len(name) > _LONGEST_ID:
+        raise CallerError(f"`{group}.{key}` in the context is longer than {_LONGEST_ID} characters")
+    return name
 
 
 def _settle(context: dict[str, Any], group: str, key: str, fixed: str | None) -> Permitted:

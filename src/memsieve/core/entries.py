@@ -20,13 +20,14 @@ class Admission(Struct, omit_defaults=True, gc=False):
     verdict: Verdict
     reasons: tuple[str, ...]
     delivered: Delivery
-    # The rules' input, with no text, and with the metadata and the source veiled (see `veil`).
+    # The rules' input, with no text, and and with a writer's own words veiled (see `veil`).
     facts: MemoryFacts
     in_prompt: bool = False
     # Every active rule that matched; left out when that is the same as `reasons`.
     matched: tuple[str, ...] | None = None
     shadow: tuple[str, ...] = ()
     failed: tuple[str, ...] = ()
+    collection: str = ""
 
 
 class Retrieval(Struct, tag_field="type", tag="retrieval", omit_defaults=True, gc=False):

@@ -20,7 +20,7 @@ TrustSource = Literal["nothing", "caller", "store", "attestation", "baseline", "
 Delivery = Literal["full", "marked", "pointer", "placeholder", "none"]
 
 
-class Labels(Struct, frozen=True, omit_defaults=True, gc=False):
+class Labels(Struct, frozen=True, cache_hash=True, omit_defaults=True, gc=False):
     """What someone says of a memory. `None` is "not said"."""
 
     source_trust: Trust | None = None

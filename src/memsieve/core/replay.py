@@ -29,7 +29,7 @@ from memsieve.core.entries import Admission, Retrieval
 from memsieve.core.model import MemoryFacts, Mode, Verdict
 from memsieve.core.policy import Policy, conclude
 from memsieve.core.rules import Rule
-from memsieve.core.veil import CUT, Veil
+from memsieve.core.veil import CUT, VEILED_FACTS, Veil
 
 _ON_EQUALITY = ("$in", "$has", "$exists")
 _MOST_REMEMBERED = 4096
@@ -138,7 +138,7 @@ class Replayer:
         assumed = YES if most else NO
         if field == ("memory", "text"):
             return lambda facts, mode, context: assumed
-        if field[0] == "mode" or (field[0] == "memory" and field[1] not in ("metadata", "source")):
+        if field[0] == "mode" or (field[0] == "memory" and field[1] not in VEILED_FACTS):
             return compile_comparison(comparison)
         if name == "$in":
             operand = tuple(map(self._veil.scalar, operand))

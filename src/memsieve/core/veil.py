@@ -9,8 +9,13 @@ from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import replace
+
+from memsieve.core.model import MemoryFacts
+
 # In place of a value, as a list's last item, or as a key: something was left out here.
 CUT = "…"
+VEILED_FACTS = ("metadata", "source", "scope", "role")
 
 _MOST_KEYS = 32
 _MOST_ITEMS = 16
@@ -32,6 +37,19 @@ class Veil:
 
     def __call__(self, mapping: Mapping[str, Any]) -> dict[str, Any]:
         return self._mapping(mapping, 1, [_MOST_VALUES])
+
+    def facts(self, facts: MemoryFacts) -> MemoryFacts:
+        veiled = replace(facts, id="", text="", metadata=self(facts.metadata) if facts.metadata else {})
+        if facts.source is not None:
+            veiled.source = self.text(facts.source)
+        if facts.scope is not None:
+            veiled.scope = self.text(facts.scope)
+        if facts.role is not None:
+            veiled.role = self.text(facts.role)
+        if facts.secret:
+            # It may be in any of these.
+            veiled.user_id = veiled.agent_id = veiled.team_id = None
+        return veiled
 
     def text(self, text: str) -> str:
         return self._texts.get(text) or _keep(self._texts, text, self._hide("~", text))

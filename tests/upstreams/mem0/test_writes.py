@@ -92,7 +92,9 @@ def test_the_record_keeps_a_role_that_the_store_drops(proxy, mem0, user):
     messages = [{"role": "user", "content": "Check my order"}, {"role": "tool", "content": "Order is paid"}]
     mem0.extract(["Has paid the order"])
     added = proxy.http("POST", "/memories", "plain", json={"messages": messages, "user_id": user}).json()
-    assert facts(proxy, added["results"][0]["id"])["role"] == "tool"
+    said_by_tool = mem0.plant("Order is paid", user, metadata={"role": "tool"})
+    mem0.overwrite(said_by_tool, role="tool")
+    assert facts(proxy, added["results"][0]["id"])["role"] == facts(proxy, said_by_tool)["role"]
 
 
 def test_tool_output_is_not_trusted_by_default(proxy, mem0, user):
