@@ -102,16 +102,19 @@ def test_a_search_that_loses_a_superseded_row_is_refilled(proxy, user):
         lambda sdk, new, user: sdk.delete(new),
         lambda sdk, new, user: sdk.batch_delete([{"memory_id": new}]),
         lambda sdk, new, user: sdk.delete_all(user_id=user, run_id="r1"),
+        lambda sdk, new, user: sdk.delete_all(user_id=user, metadata={"batch": "b1"}),
         lambda sdk, new, user: sdk.update(new, text="Likes tea"),
         lambda sdk, new, user: sdk.update(new, metadata={"lifecycle_hint": "archived"}),
         lambda sdk, new, user: sdk.update(new, metadata={"expires_at": "2020-01-01"}),
         lambda sdk, new, user: sdk.add("Is back, and lives in Lisbon", user_id=user, infer=False),
         lambda sdk, new, user: sdk.add("No longer lives in Berlin", user_id=user, infer=False),
     ],
-    ids=["deleted", "batch", "scope", "changed", "archived", "expired", "reversed", "denied"],
+    ids=["deleted", "batch", "scope", "filter", "changed", "archived", "expired", "reversed", "denied"],
 )
-def test_it_is_forgotten_with_the_newer_memory(proxy, moved, user, undo):
+def test_it_is_forgotten_with_the_newer_memory(proxy, mem0, moved, user, undo):
     old, new = moved
+    # The test's Mem0 ignores a delete's metadata filter, and would take the older memory too.
+    mem0.lagging = True
     undo(proxy.sdk(), new, user)
     assert proxy.reason(old) is None
 

@@ -110,6 +110,8 @@ class ScopeRecord(Stored, frozen=True):
     quarantines: tuple[Quarantine, ...] = ()
     # Of a whole upstream: the metadata keys under whose values sweeps are filed.
     swept_keys: frozenset[str] = frozenset()
+    # When some of its rows were last deleted by their metadata.
+    filtered_at: float | None = None
 
 
 class Revocation(Stored, frozen=True):

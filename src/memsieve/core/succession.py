@@ -69,10 +69,9 @@ class Note(Stored, frozen=True):
             return True
         seen_at = max(self.seen_at, record.touched_at or 0)
         return any(
-            sweep.at >= seen_at
-            and (any(key.startswith("metadata.") for key in sweep.scope) or sweep.covers(self.row()[0]))
+            (scope.filtered_at or 0) >= seen_at
+            or any(sweep.at >= seen_at and sweep.covers(self.row()[0]) for sweep in scope.sweeps)
             for scope in known.scopes
-            for sweep in scope.sweeps
         )
 
 

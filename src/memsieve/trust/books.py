@@ -5,13 +5,12 @@ from memsieve.stores.base import Store
 from memsieve.trust.attestations import Attestations
 from memsieve.trust.baselines import Baselines
 from memsieve.trust.confirmations import Confirmations
-from memsieve.trust.fact_index import FactIndex
+from memsieve.trust.fact_index import FactIndex, ForgettingTombstones
 from memsieve.trust.overwrites import Overwrites
 from memsieve.trust.records import Records
 from memsieve.trust.review import ReviewQueue
 from memsieve.trust.revocations import Revocations
 from memsieve.trust.sightings import Sightings
-from memsieve.trust.tombstones import Tombstones
 
 
 class Books:
@@ -22,7 +21,7 @@ class Books:
         self.facts = FactIndex(self.records, store.retention.facts)
         self.overwrites = Overwrites(self.records, self.attestations, keys)
         self.review = ReviewQueue(store, self.records)
-        self.tombstones = Tombstones(self.records, self.review)
+        self.tombstones = ForgettingTombstones(self.records, self.review)
         self.revocations = Revocations(self.records)
         self.baselines = Baselines(self.records)
         self.confirmations = Confirmations(self.records, keys)

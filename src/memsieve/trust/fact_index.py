@@ -11,8 +11,12 @@ from math import ceil
 from typing import NamedTuple
 from zlib import crc32
 
+from msgspec.structs import replace
+
+from memsieve.core.records import ScopeRecord, Sweep, scope_name
 from memsieve.core.succession import RIVALS_A_KEY, Note, contradicts, is_newer
-from memsieve.trust.records import Records, Table
+from memsieve.trust.records import SCOPES, Records, Table
+from memsieve.trust.tombstones import Tombstones
 
 NOTE_BUCKETS = 1 << 15
 POSTING_BUCKETS = 1 << 16
@@ -123,6 +127,19 @@ class FactIndex:
         }
         full = {key for key, names in posted.items() if len(names) >= _POSTINGS_A_KEY}
         return rivals, {name for name in notes if not full.isdisjoint(keys[name])}
+
+
+class ForgettingTombstones(Tombstones):
+    """A note keeps no metadata, so it can't find a sweep that is filed under a metadata value."""
+
+    async def sweep(self, tenant: str, upstream: str, sweep: Sweep) -> None:
+        def mark(scope: ScopeRecord | None) -> ScopeRecord:
+            scope = scope or ScopeRecord()
+            return replace(scope, filtered_at=max(sweep.at, scope.filtered_at or 0))
+
+        await super().sweep(tenant, upstream, sweep)
+        if any(key.startswith("metadata.") for key in sweep.scope):
+            await self._records.update(tenant, SCOPES, {scope_name(upstream, sweep.scope): mark})
 
 
 def _successors(note: Note, rivals: Mapping[str, Note]) -> dict[str, Note]:
