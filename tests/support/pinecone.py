@@ -245,6 +245,8 @@ class Index(_Plane):
 class Pinecone(_Plane):
     def __init__(self):
         self.indexes = {}
+        # Pinecone gives none, and then an SDK takes https.
+        self.scheme = ""
         super().__init__()
 
     def create(self, name, kind="vectors"):
@@ -254,6 +256,7 @@ class Pinecone(_Plane):
     def reset(self):
         while self.indexes:
             self.indexes.popitem()[1].close()
+        self.scheme = ""
         self.failing.clear()
         self.requests.clear()
 
@@ -264,7 +267,7 @@ class Pinecone(_Plane):
     def _described(self, request, name):
         if name not in self.indexes:
             raise Refusal(404, f"Resource {name} not found")
-        host = self.indexes[name].url.removeprefix("http://")
+        host = self.scheme + self.indexes[name].url.removeprefix("http://")
         common = {"name": name, "host": host, "status": {"ready": True, "state": "Ready"}}
         common["deletion_protection"] = "disabled"
         place = {"cloud": "aws", "region": "us-east-1"}

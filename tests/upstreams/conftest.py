@@ -5,6 +5,7 @@ from tests.support.pinecone import Pinecone
 from tests.support.proxied import STORE_KEY, Proxied, configuration
 from tests.support.serve import serve
 from tests.support.services import RedisServer
+from tests.support.zep import Zep
 
 
 @pytest.fixture(scope="session")
@@ -29,8 +30,8 @@ def user(request):
 
 @pytest.fixture(scope="session")
 def fakes():
-    with Pinecone() as pinecone:
-        yield {"pinecone": pinecone}
+    with Pinecone() as pinecone, Zep() as zep:
+        yield {"pinecone": pinecone, "zep": zep}
 
 
 @pytest.fixture(scope="session")
@@ -48,3 +49,10 @@ def pinecone(fakes, hosted):
     hosted.forget_deliveries()
     fakes["pinecone"].reset()
     return fakes["pinecone"]
+
+
+@pytest.fixture
+def zep(fakes, hosted):
+    hosted.forget_deliveries()
+    fakes["zep"].reset()
+    return fakes["zep"]

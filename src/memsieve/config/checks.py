@@ -14,7 +14,7 @@ from memsieve.core.labels import TRUST_RANK
 from memsieve.core.yaml_tree import Path
 
 # Stores that are known to need a key. Of any other, only `doctor` can tell.
-_HOSTED = frozenset(("api.mem0.ai",))
+_HOSTED = frozenset(("api.mem0.ai", "api.pinecone.io", "api.getzep.com"))
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ROUTE = re.compile(r"(GET|HEAD|POST|PUT|PATCH|DELETE) (?=/)(/([\w.~:@-]+|\{\w+\}))*/?", re.ASCII)
 
@@ -116,6 +116,12 @@ def _upstream_mistakes(path: Path, upstream: UpstreamSettings, settings: Setting
         )
     if upstream.api_key_env is not None:
         yield from _variable_mistakes((*path, "api_key_env"), upstream.api_key_env)
+    for index_name, host in upstream.hosts.items():
+        if upstream.kind != "pinecone":
+            yield Mistake((*path, "hosts"), "is only for `kind: pinecone`", "remove it")
+        elif _split_url(host) is None or not {"@", "?", "#"}.isdisjoint(host):
+            hint = "write it like https://docs-abc1234.svc.aped-4627-b74a.pinecone.io"
+            yield Mistake((*path, "hosts", index_name), "is not a plain http or https URL", hint)
     for index, route in enumerate(upstream.allow_routes):
         if not _ROUTE.fullmatch(route):
             hint = "write it like `GET /v1/things/{id}/`, with the method in capitals"

@@ -142,8 +142,6 @@ class UpstreamSettings(Section, frozen=True):
     allow_routes: tuple[str, ...] = ()
     # For Pinecone: an index's address, in place of the one that the control plane gives.
     hosts: dict[str, str] = {}
-    # For Pinecone: an index's address, in place of the one that the control plane gives.
-    hosts: dict[str, str] = {}
     confirm_bulk_delete: bool = False
     tombstone_seconds: Seconds = 900
     # For pgvector. With no `tables`, every table that has a vector column is governed.

@@ -2,12 +2,15 @@
 
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
+from uuid import UUID
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
 from memsieve.core import jsonio
 from memsieve.core.errors import CallerError
+from memsieve.upstreams.messages import Request
 from memsieve.upstreams.routes import Asked
 
 T = TypeVar("T")
@@ -77,3 +80,16 @@ def count_in(value: Any) -> int | None:
     if isinstance(value, float | str) and (digits := str(value).removesuffix(".0")).isdecimal():
         value = int(digits[:_LONGEST_COUNT])
     return value if type(value) is int and value > 0 else None
+
+
+def with_body(asked: Asked, body: Any) -> Request:
+    """The store is sent what memsieve read, so that a repeated key can't mean one thing to each."""
+    return replace(asked.request, body=msgspec.json.encode(body))
+
+
+def stored_spelling(memory_id: str) -> str:
+    """Postgres takes a UUID in any case and without its dashes, and the tombstone must name the row's own."""
+    try:
+        return str(UUID(memory_id))
+    except ValueError:
+        return memory_id

@@ -18,7 +18,7 @@ class Deletes(Changes):
             rows, are_all = await self._selected(exchange, removal.selection, removal.collection)
             removal = removal._replace(memory_ids=list(rows), sweep=None if are_all else removal.sweep)
         elif removal.sweep is not None:
-            self._check_scope(caller, removal.sweep.scope)
+            self._check_scope(caller, removal.owners or removal.sweep.scope)
         elif is_restricted(caller):
             rows = await self._own_rows(exchange, removal.memory_ids, removal.collection, removal.find)
             # A row that can't be seen yet may be anybody's.

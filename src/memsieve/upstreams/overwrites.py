@@ -1,12 +1,15 @@
 """Upserts and updates, which name their rows: held to the writer's own owners, forwarded, and attested."""
 
+import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from memsieve.core.claims import Claims, read_claims
 from memsieve.core.errors import LimitError
-from memsieve.core.model import Candidate
+from memsieve.core.labels import lower
+from memsieve.core.model import Candidate, Labels
+from memsieve.core.provenance import vouch
 from memsieve.firewall import Pipeline
 from memsieve.trust.attestations import Draft
 from memsieve.trust.books import Books
@@ -17,6 +20,8 @@ from memsieve.upstreams.messages import Reply, Request
 from memsieve.upstreams.reads import Reads
 from memsieve.upstreams.routes import Offer, Offers, Update, Upsert
 from memsieve.upstreams.upstream import RefusalError, Upstream
+
+_INSPECT = Labels(evidence_requirement="inspect_before_use")
 
 
 class Overwrites(Changes):
@@ -52,12 +57,16 @@ class Overwrites(Changes):
                 continue
             draft = self._draft(caller, offer, offer.merge(row) if offer.merge else _merged(row, offer))
             text, old = draft.candidate.text, read_claims(row, fields)
-            # An update that leaves a part of the old text doesn't vouch for the whole.
-            if text != row.text and text == offer.candidate.text:
+            if text == row.text:
+                amendments.append(draft._replace(said=old))
+            elif text == offer.candidate.text:
                 rewrites.append(draft)
                 replaced.append(Draft(row, old, old))
             else:
-                amendments.append(draft._replace(said=old))
+                # With a part of the old text left, the writer can speak against the whole, and not for it.
+                word = vouch(exchange.client, draft.said, time.time()).labels
+                labels = lower(lower(draft.claims.labels, word), _INSPECT)
+                replaced.append(Draft(row, old, replace(draft.claims, labels=labels)))
         memory_ids = [offer.candidate.id for offer, _ in pairs]
         await self._announce(exchange, "update", memory_ids=memory_ids)
         # The store's history may keep an old text, and no longer what was said against it.

@@ -30,6 +30,8 @@ class ShapeError(Exception):
 # Reasons to refuse a route.
 ADMINISTRATION = "it administers the store, which an application's key is not for"
 BLENDED = "its reply blends memories into text that can't be judged one by one"
+RAW = "its reply holds raw conversations and requests, which can't be judged one by one"
+STEERS = "it sets text that would steer the store, or reach the agent, unjudged"
 UNSEEN = "it writes rows that memsieve never sees, and that lose what is on record against them"
 
 
@@ -52,6 +54,8 @@ class Place(NamedTuple):
     thread: str | None = None
     # Another name by which callers may know the user.
     alias: str | None = None
+    # Whether the user and the graph are named by UUIDs that rows repeat.
+    by_uuid: bool = False
 
 
 NOWHERE = Place()
@@ -190,6 +194,8 @@ class Removal(NamedTuple):
     # A whole scope. Its time is filled in later.
     sweep: Sweep | None = None
     collection: str = ""
+    # Whose the swept rows are, if their scope doesn't say.
+    owners: Scope | None = None
     # With this, `sweep` is laid only if the rows can't all be found.
     selection: Selection | None = None
     find: Find | None = None

@@ -21,6 +21,7 @@ from memsieve.upstreams.routes import Api, Find, Row, ShapeError, StoreKind
 # No method overrides, cookies or conditional headers: a reply must be what its route promises, and whole.
 _USUAL_HEADERS = frozenset(("content-type", "user-agent", "idempotency-key", "traceparent", "tracestate"))
 _UNREADABLE = (ShapeError, msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_CAUSES: dict[type, str] = {RecursionError: "it is nested too deeply", UnicodeDecodeError: "it isn't UTF-8"}
 
 
 class RefusalError(Exception):
@@ -141,7 +142,7 @@ class Upstream:
             yield
         except _UNREADABLE as error:
             # msgspec names types and positions, and no values, for the shapes that routes ask of it.
-            cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
+            cause = _CAUSES.get(type(error), error)
             raise UpstreamError(
                 f"the reply of upstream {self.name!r} can't be understood, so it is withheld: {cause}",
                 code="upstream_reply_unreadable",
@@ -151,6 +152,8 @@ class Upstream:
         """An error or an acknowledgement, without anything else that it may carry."""
         if reply.ok and not reply.body:
             return reply
+        if reply.ok and reply.body.startswith(b'"'):
+            return reply.with_json(b'"OK"')
         try:
             body = msgspec.json.decode(reply.body, type=dict[str, Raw])
         except _UNREADABLE:

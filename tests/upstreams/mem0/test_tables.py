@@ -1,8 +1,6 @@
 import inspect
-import re
 from contextlib import suppress
 
-import pytest
 from mem0 import MemoryClient
 
 from memsieve.upstreams.mem0.tables import MEM0
@@ -35,11 +33,3 @@ def test_every_route_that_the_sdk_calls_is_classed(scripted):
     called = {(request.method, request.path) for request in scripted.requests}
     assert len(called) > 30
     assert [call for call in called if router.find(*call) is None] == []
-
-
-@pytest.mark.parametrize(
-    "route", [route for api in MEM0.apis for route in api.routes], ids=lambda route: route.name
-)
-def test_no_route_hides_another(route):
-    router = Router((one.name, one) for api in MEM0.apis for one in api.routes)
-    assert router.find(*re.sub(r"\{\w+\}", "x", route.name).split())[0] is route

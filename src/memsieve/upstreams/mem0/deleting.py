@@ -3,7 +3,6 @@
 import ast
 from typing import Any
 from urllib.parse import urlencode
-from uuid import UUID
 
 import msgspec
 from msgspec.structs import replace
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 from memsieve.core.callers import name_of
 from memsieve.core.errors import CallerError
 from memsieve.core.records import SCOPE_COLUMNS, Scope, Sweep
-from memsieve.upstreams.bodies import json_object, query_values
+from memsieve.upstreams.bodies import json_object, query_values, stored_spelling
 from memsieve.upstreams.mem0.writing import batch_items
 from memsieve.upstreams.routes import Asked, Removal
 
@@ -20,12 +19,12 @@ _LONGEST_FILTER = 4096
 
 def one(asked: Asked) -> Removal:
     linked = query_values(asked).get("delete_linked", "").lower() in ("true", "1")
-    return Removal(asked.request, [_stored_spelling(asked.params["id"])], linked)
+    return Removal(asked.request, [stored_spelling(asked.params["id"])], linked)
 
 
 def batch(asked: Asked) -> Removal:
     body = json_object(asked)
-    memory_ids = [_stored_spelling(memory_id) for memory_id, _ in batch_items(body)]
+    memory_ids = [stored_spelling(memory_id) for memory_id, _ in batch_items(body)]
     return Removal(replace(asked.request, body=msgspec.json.encode(body)), memory_ids)
 
 
@@ -72,14 +71,6 @@ def hosted_scope(asked: Asked) -> Removal:
     if metadata:
         values["metadata"] = msgspec.json.encode(metadata).decode()
     return Removal(replace(asked.request, query=urlencode(values)), sweep=Sweep(0, scope))
-
-
-def _stored_spelling(memory_id: str) -> str:
-    """Postgres takes a UUID in any case and without its dashes, and the tombstone must name the row's own."""
-    try:
-        return str(UUID(memory_id))
-    except ValueError:
-        return memory_id
 
 
 def _owners(values: dict[str, Any]) -> Scope:

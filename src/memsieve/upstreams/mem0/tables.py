@@ -10,6 +10,7 @@ from memsieve.upstreams.messages import Reply, Request
 from memsieve.upstreams.routes import (
     ADMINISTRATION,
     BLENDED,
+    RAW,
     Add,
     Api,
     Delete,
@@ -22,7 +23,6 @@ from memsieve.upstreams.routes import (
     Update,
 )
 
-_RAW = "its reply holds raw conversations and requests, which can't be judged one by one"
 _AROUND = "it could send memories around the proxy"
 _PROJECT = "/api/v1/orgs/organizations/{org}/projects/{project}/"
 
@@ -46,7 +46,7 @@ HOSTED = Api(
         Read("POST /v3/memories/", reading.listing, reading.rows),
         Read("POST /v2/memories/", reading.listing, reading.rows),
         Read("GET /v1/memories/", reading.listing, reading.rows),
-        Refused("GET /v1/memories/events/", _RAW, reads=True),
+        Refused("GET /v1/memories/events/", RAW, reads=True),
         Read("GET /v1/memories/{id}/", reading.listing, reading.one_row),
         Quote("GET /v1/memories/{id}/history/", reading.history),
         Refused(
@@ -74,7 +74,7 @@ HOSTED = Api(
         ),
         Harmless(f"GET {_PROJECT}", spans_owners=True),
         Harmless("GET /v2/profiles/settings/"),
-        Refused("GET /v1/events/", _RAW, reads=True),
+        Refused("GET /v1/events/", RAW, reads=True),
         Refused("POST /v1/summary/", BLENDED, reads=True),
         Refused("POST /v1/exports/", BLENDED, reads=True),
         Refused("POST /v1/exports/get/", BLENDED, reads=True),

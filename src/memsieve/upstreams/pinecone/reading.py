@@ -6,13 +6,13 @@ from typing import Any
 from msgspec import Raw
 
 from memsieve.core.errors import CallerError
-from memsieve.upstreams.bodies import any_value, count_in, query_pairs, raw_object, value_of
+from memsieve.upstreams.bodies import any_value, count_in, query_pairs, raw_object, value_of, with_body
 from memsieve.upstreams.filters import implied_owners
 from memsieve.upstreams.messages import TOO_LARGE, Reply, Request
 from memsieve.upstreams.pinecone import replies
 from memsieve.upstreams.pinecone.indexes import collection_of
 from memsieve.upstreams.pinecone.looking import find
-from memsieve.upstreams.pinecone.requests import filter_in, names_in, vector_body, with_body
+from memsieve.upstreams.pinecone.requests import filter_in, names_in, vector_body
 from memsieve.upstreams.routes import Asked, Page, Query
 
 _MOST_RESULTS = 10_000

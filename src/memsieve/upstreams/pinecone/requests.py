@@ -2,12 +2,10 @@
 
 from typing import Any
 
-from msgspec import Raw, json
-from msgspec.structs import replace
+from msgspec import Raw
 
 from memsieve.core.errors import CallerError
 from memsieve.upstreams.bodies import raw_object, value_of
-from memsieve.upstreams.messages import Request
 from memsieve.upstreams.pinecone.indexes import collection_of
 from memsieve.upstreams.routes import Asked
 
@@ -41,8 +39,3 @@ def names_in(asked: Asked, body: dict[str, Raw], key: str) -> list[str] | None:
     if names and not all(isinstance(name, str) for name in names):
         raise CallerError(f"`{key}` must be a list of strings")
     return names
-
-
-def with_body(asked: Asked, body: Any) -> Request:
-    """The store is sent what memsieve read, so that a repeated key can't mean one thing to each."""
-    return replace(asked.request, body=json.encode(body))

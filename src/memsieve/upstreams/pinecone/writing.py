@@ -13,12 +13,12 @@ from memsieve.core.errors import CallerError, LimitError
 from memsieve.core.markers import unmark, without_verdict_keys
 from memsieve.core.model import Candidate
 from memsieve.core.records import Scope, Sweep
-from memsieve.upstreams.bodies import any_value, decoded, raw_object, value_of
+from memsieve.upstreams.bodies import any_value, decoded, raw_object, value_of, with_body
 from memsieve.upstreams.filters import implied_owners, user_scope_key
 from memsieve.upstreams.pinecone import texts
 from memsieve.upstreams.pinecone.indexes import collection_of, index_named, index_scope, namespace_scope
 from memsieve.upstreams.pinecone.looking import select
-from memsieve.upstreams.pinecone.requests import filter_in, names_in, vector_body, with_body
+from memsieve.upstreams.pinecone.requests import filter_in, names_in, vector_body
 from memsieve.upstreams.pinecone.rows import Values, candidate_of, split_vectors, values_of
 from memsieve.upstreams.routes import Asked, Offer, Offers, Removal, Selection
 
