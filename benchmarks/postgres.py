@@ -29,6 +29,8 @@ SEARCH = "SELECT id, content, metadata FROM memories ORDER BY embedding <-> %s::
 METADATA = {"topic": "preferences", "user_id": "ann"}
 TEXTS = [f"The customer's order number {n} is to be sent by rail, in plain packaging" for n in range(10)]
 Call = Callable[[], Any]
+# Latency, and the proxy's CPU.
+Cost = tuple[float, float]
 
 
 @contextmanager
@@ -55,7 +57,7 @@ def pgbouncer(postgres: Postgres) -> Iterator[tuple[str, int]]:
                 process.terminate()
 
 
-def measure(calls: dict[str, tuple[Call, int | None]], rounds: int) -> dict[str, tuple[float, float]]:
+def measure(calls: dict[str, tuple[Call, int | None]], rounds: int) -> dict[str, Cost]:
     """For each, the median latency and its proxy's CPU for one call, in microseconds. They take turns."""
     times: dict[str, list[float]] = {name: [] for name in calls}
     spent = dict.fromkeys(calls, 0.0)
@@ -77,13 +79,20 @@ def _cpu(pid: int | None) -> float:
     return sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
 
 
-def compare(title: str, calls: dict[str, tuple[Call, int | None]], rounds: int) -> dict[str, float]:
+def compare(title: str, calls: dict[str, tuple[Call, int | None]], rounds: int) -> dict[str, Cost]:
     found = measure(calls, rounds)
-    added = {name: latency - found["direct"][0] for name, (latency, _) in found.items()}
+    added = {name: (latency - found["direct"][0], cpu) for name, (latency, cpu) in found.items()}
     click.echo(f"\n{title}")
     for name, (latency, cpu) in found.items():
-        click.echo(f"  {name:10} {latency:7.0f} us  adds {added[name]:6.0f} us  proxy CPU {cpu:6.0f} us")
+        click.echo(f"  {name:10} {latency:7.0f} us  adds {added[name][0]:6.0f} us  proxy CPU {cpu:6.0f} us")
     return added
+
+
+def ratio(ours: Cost, theirs: Cost, whose: str, aim: str) -> None:
+    latency = f"{ours[0] / theirs[0]:.2f}" if theirs[0] > 0 else "(lost in noise)"
+    click.echo(
+        f"  {latency} times {whose} added latency, and {ours[1] / theirs[1]:.2f} times its CPU; aim: {aim}"
+    )
 
 
 def http_call(address: str, path: str, body: dict) -> Call:
@@ -168,9 +177,7 @@ def main(rounds: int, rows: int) -> None:
             ("parsed each time", calls("SELECT note FROM plain WHERE id = %s", [1], prepare=False)),
         ):
             added = compare(f"Not governed, {title}", each, rounds)
-            click.echo(
-                f"  {added['memsieve'] / added['pgbouncer']:.2f} times PgBouncer's; the aim is 2 at most"
-            )
+            ratio(added["memsieve"], added["pgbouncer"], "PgBouncer's", "2 at most")
 
         body = {"query": "packaging", "filters": {"user_id": "ann"}, "top_k": 10}
         path, messages = "/v3/memories/search/", [{"role": "user", "content": text} for text in TEXTS]
@@ -187,7 +194,7 @@ def main(rounds: int, rows: int) -> None:
             added = compare(
                 f"Governed, 10 rows, {title}", calls(SEARCH, ["[0,0,0]"], prepare=prepare), rounds
             )
-            click.echo(f"  {added['memsieve'] / yardstick:.2f} times the HTTP proxy's; the aim is below 1")
+            ratio(added["memsieve"], yardstick, "the HTTP proxy's", "below 1")
 
         if rows:
             fill = "INSERT INTO big SELECT n, n || repeat(' word', 200) FROM generate_series(1, %s::int) n"

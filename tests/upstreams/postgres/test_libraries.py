@@ -44,6 +44,13 @@ def test_psql(seeded, stack):
     assert f"likes tea\n[withheld]\n{stack.entries()[0]['trace_id']}" in done.stdout
 
 
+def test_pg_dump_needs_an_unfiltered_key(seeded, stack):
+    for client, works in (("app", False), ("backup", True)):
+        command = [stack.postgres.programs / "pg_dump", "-n", stack.schema, stack.url(client)]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert (done.returncode == 0, "SECRET plan" in done.stdout) == (works, works)
+
+
 def test_psycopg2(seeded, stack):
     with psycopg2.connect(stack.url()) as connection, connection.cursor() as cursor:
         cursor.execute("INSERT INTO memories VALUES ('z', %s, NULL, %s)", ("it's 100%", [0.5, -0.5]))

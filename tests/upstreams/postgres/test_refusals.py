@@ -1,5 +1,7 @@
 """Every other way to a governed text is closed, and leaves the connection as any error would."""
 
+from contextlib import suppress
+
 import psycopg
 import pytest
 from psycopg import errors
@@ -249,6 +251,16 @@ def test_tables_made_or_remade_behind_the_proxy_are_governed(app, direct):
         direct.execute(f"DROP TABLE IF EXISTS parted; CREATE TABLE parted ({columns})")
         direct.execute("INSERT INTO parted (id, content) VALUES (1, 'x')")
         assert app.execute(read).fetchall() == [("[unverified] x",)]
+
+
+@pytest.mark.parametrize("change", ["ADD summary text DEFAULT 'SECRET'", "DROP title"])
+def test_columns_that_change_behind_the_proxy_cost_one_error_at_most(seeded, direct, change):
+    read = "SELECT * FROM memories WHERE id = 'b'"
+    seeded.execute(read)
+    direct.execute(f"ALTER TABLE memories {change}")
+    with suppress(errors.SerializationFailure, errors.UndefinedColumn):
+        assert "SECRET" not in repr(seeded.execute(read).fetchall())
+    assert "SECRET" not in repr(seeded.execute(read).fetchall())
 
 
 def test_a_view_that_is_redefined_behind_the_proxy_comes_to_be_refused(app, direct):

@@ -26,6 +26,7 @@ from memsieve.upstreams.postgres.lookups import Lookups
 from memsieve.upstreams.postgres.plans import CONTROL, PASS, PRIVATE, TRACE_SETTING, Plan, private_name
 from memsieve.upstreams.postgres.portals import Portal, Prepared
 from memsieve.upstreams.postgres.reads import Reads
+from memsieve.upstreams.postgres.rows import ChangedColumnsError
 from memsieve.upstreams.postgres.syntax import Shape, Statement
 from memsieve.upstreams.postgres.transaction import Transaction
 from memsieve.upstreams.postgres.wire import Bind
@@ -78,7 +79,7 @@ class Executor:
         plan: Plan,
         bind: Bind,
         sink: Sink | None,
-    ) -> Steps[Portal]:
+    ) -> Steps[None]:
         """`known_as` is the server's name for the client's statement, if it has been sent there."""
         link, statement = self._link, prepared.statement
         assert statement is not None
@@ -88,10 +89,11 @@ class Executor:
         if sql is None and known_as is not None:
             running = known_as
         elif sql is not None and known_as:
-            running = self._prepare_for_good(known_as, prepared, sql, plan.guard)
+            running = self._prepare_for_good(known_as, prepared, statement.shape, sql, plan.guard)
         else:
             running = ONCE
-            link.prepare(statement.sql if sql is None else sql, prepared.types, plan.guard)
+            doubt = partial(self._lookups.doubt, statement.shape)
+            link.prepare(statement.sql if sql is None else sql, prepared.types, plan.guard, doubt)
         if portal.output is not None:
             portal.name = private_name(name)
             if not name:
@@ -102,7 +104,6 @@ class Executor:
         link.busy = True
         undo = assign(self.portals, name, portal)
         link.send(wire.bind(portal.name, running, portal.bind), Answer(BOUND, sink, plan.guard, undo))
-        return portal
 
     def describe(self, portal: Portal, sink: Sink) -> None:
         def take(description: bytes) -> None:
@@ -117,7 +118,11 @@ class Executor:
         if portal.output is not None:
             if not portal.is_described:
                 self.describe(portal, drop)
-            yield from (self._writes if plan.writing else self._reads).execute(portal, most)
+            try:
+                yield from (self._writes if plan.writing else self._reads).execute(portal, most)
+            except ChangedColumnsError:
+                self._lookups.doubt(portal.statement.shape)
+                raise
         elif plan is CONTROL:
             yield from self.transaction.control(portal)
             if self._lookups.reshaped:
@@ -213,12 +218,18 @@ class Executor:
         # This portal is only ever described.
         return b"FETCH FORWARD 0 FROM " + named.name
 
-    def _prepare_for_good(self, name: bytes, prepared: Prepared, sql: bytes, guard: Guard) -> bytes:
+    def _prepare_for_good(
+        self, name: bytes, prepared: Prepared, shape: Shape, sql: bytes, guard: Guard
+    ) -> bytes:
         link, own = self._link, private_name(name)
+
+        def undo() -> None:
+            prepared.own = None
+            self._lookups.doubt(shape)
+
         if prepared.own != sql:
             prepared.own = sql
             link.close(b"S", own)
-            undo = partial(setattr, prepared, "own", None)
             link.send(wire.parse(own, sql, prepared.types), Answer(PARSED, drop, guard, undo))
         return own
 
@@ -288,7 +299,9 @@ class Executor:
             self.portals = {key: one for key, one in self.portals.items() if not key}
 
     def end_transaction(self) -> None:
-        self.transaction.forget()
-        self.portals = {name: one for name, one in self.portals.items() if one.outlives_transaction}
+        if self.transaction.changes:
+            self.transaction.forget()
+        if self.portals:
+            self.portals = {name: one for name, one in self.portals.items() if one.outlives_transaction}
         if self._lookups.reshaped:
             self._lookups.end_transaction()

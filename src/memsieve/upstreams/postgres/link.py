@@ -72,9 +72,15 @@ class Link:
     def close(self, what: bytes, name: bytes) -> None:
         self.send(wire.close(what, name), Answer(CLOSED, drop))
 
-    def prepare(self, sql: bytes, types: bytes = b"\0\0", guard: Guard = Guard.ROWS) -> None:
+    def prepare(
+        self,
+        sql: bytes,
+        types: bytes = b"\0\0",
+        guard: Guard = Guard.ROWS,
+        undo: Callable[[], object] | None = None,
+    ) -> None:
         self.close(b"S", ONCE)
-        self.send(wire.parse(ONCE, sql, types), Answer(PARSED, drop, guard))
+        self.send(wire.parse(ONCE, sql, types), Answer(PARSED, drop, guard, undo))
 
     def run(self, bind: wire.Bind, sink: Sink, guard: Guard = Guard.ROWS) -> None:
         """Run what was just prepared, to its end."""

@@ -48,6 +48,11 @@ class Lookups:
             catalogue.plans[shape] = found, until
         return found
 
+    def doubt(self, shape: Shape) -> None:
+        """After a failure that a change of its tables may have caused."""
+        self.catalogue.plans.pop(shape, None)
+        self.catalogue.forget(node["relname"] for node in shape.relations)
+
     def note_change(self, sql: bytes = b"") -> None:
         """After DDL, or a rollback of it."""
         self.reshaped = True

@@ -37,11 +37,12 @@ class Relay:
         self._asked: Awaitable[Any] | None = None
         self._wake = asyncio.Event()
         self._is_over = self._is_stopping = False
+        self._is_watchful = True
 
     async def run(self) -> None:
         """Until either side has gone. What the session has asked for is always awaited to its end."""
-        early = self._client.hand_over(self._from_client, self._step)
-        self._from_server(self._server.hand_over(self._from_server, self._step))
+        early = self._client.hand_over(self._from_client, self._changed)
+        self._from_server(self._server.hand_over(self._from_server, self._changed))
         self._from_client(early)
         while self._asked is not None or not self._is_over:
             if self._asked is None:
@@ -63,7 +64,7 @@ class Relay:
 
     def stop(self) -> None:
         """End the connection as soon as it is between transactions."""
-        self._is_stopping = True
+        self._is_stopping = self._is_watchful = True
         self._move()
 
     def end(self, error: Exception | None = None) -> None:
@@ -108,25 +109,42 @@ class Relay:
         if link.to_server:
             server.write(b"".join(link.to_server))
             link.to_server.clear()
-        if link.to_client and not self._more_is_due():
+        if link.to_client and not ((self._asked is not None or session.is_syncing) and self._more_is_due()):
             client.write(b"".join(link.to_client))
             link.to_client.clear()
-        client.read(not server.is_full and session.incoming.backlog < _BACKLOG_BYTES)
-        server.read((client.is_closed or not client.is_full) and link.incoming.backlog < _BACKLOG_BYTES)
+        if (
+            self._is_watchful
+            or session.incoming.messages
+            or link.incoming.messages
+            or client.is_full
+            or server.is_full
+            or session.ended
+        ):
+            self._watch()
+
+    def _changed(self) -> None:
+        self._is_watchful = True
+        self._step()
+
+    def _watch(self) -> None:
+        """Whether to read on, and whether to end. Most messages need neither question."""
+        session, link, client, server = self._session, self._link, self._client, self._server
+        takes_requests = not server.is_full and session.incoming.backlog < _BACKLOG_BYTES
+        takes_answers = (client.is_closed or not client.is_full) and link.incoming.backlog < _BACKLOG_BYTES
+        client.read(takes_requests)
+        server.read(takes_answers)
         has_left = client.is_closed or (session.ended and not link.expected)
+        is_idle = self._asked is None and link.status == IDLE and not (link.busy or link.expected)
+        is_ending = has_left or server.is_closed or self._is_stopping
+        self._is_watchful = is_ending or not (takes_requests and takes_answers)
         if (server.is_closed and self._asked is None) or (has_left and not session.committing):
             self.end()
-        elif (
-            self._is_stopping
-            and self._asked is None
-            and link.status == IDLE
-            and not (link.busy or link.expected)
-        ):
+        elif self._is_stopping and is_idle:
             self.end(SqlError("57P01", "memsieve is shutting down"))
 
     def _more_is_due(self) -> bool:
         """A write costs about as much as judging a row, so a short answer leaves in one."""
         link = self._link
-        if self._asked is None and not (self._session.is_syncing and len(link.expected) == 1):
+        if self._asked is None and len(link.expected) != 1:
             return False
         return len(link.to_client) <= _HELD_MESSAGES and sum(map(len, link.to_client)) <= _BACKLOG_BYTES

@@ -22,6 +22,10 @@ _TIME_KEYS = ("created_at", "updated_at", "expiration_date")
 JSONB_VERSION = b"\x01"
 
 
+class ChangedColumnsError(SqlError):
+    """A star stands for other columns than the catalogue last said."""
+
+
 class Result:
     """The columns of one portal."""
 
@@ -38,7 +42,9 @@ class Result:
             role.name is not None and role.name.encode() != field.name
             for role, field in zip(roles, fields, strict=True)
         ):
-            raise SqlError("40001", f"the columns of {self.source} have just changed", "Try again.")
+            raise ChangedColumnsError(
+                "40001", f"the columns of {self.source} have just changed", "Try again."
+            )
 
     def split(self, row: bytes) -> tuple[int, list[Cell]]:
         """Where the row's own columns end, and its hidden cells."""

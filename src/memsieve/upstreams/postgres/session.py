@@ -32,7 +32,7 @@ from memsieve.upstreams.postgres.link import (
     drop,
 )
 from memsieve.upstreams.postgres.lookups import Lookups
-from memsieve.upstreams.postgres.plans import CONTROL, PASS, private_name
+from memsieve.upstreams.postgres.plans import CONTROL, PASS, Plan, private_name
 from memsieve.upstreams.postgres.portals import Prepared
 
 _QUERY, _PARSE, _BIND, _DESCRIBE, _EXECUTE, _CLOSE, _SYNC, _FLUSH, _CALL, _TERMINATE = b"QPBDECSHFX"
@@ -58,7 +58,8 @@ class Session:
 
         Any error that it raises ends the connection.
         """
-        self.link.pump()
+        if self.link.incoming.messages:
+            self.link.pump()
         return self._steps.send(None)
 
     def resume(self, result: Any, error: Exception | None = None) -> Awaitable[Any] | None:
@@ -67,17 +68,25 @@ class Session:
         return asked or self.advance()
 
     def _serve(self) -> Steps[None]:
-        link, messages = self.link, self.incoming.messages
+        link, messages, executor = self.link, self.incoming.messages, self._executor
         while True:
             while not messages or self.ended:
                 yield None
             message = messages.popleft()
             kind = message[0]
-            if kind == _TERMINATE:
+            if kind == _SYNC and executor.transaction.changes:
+                yield from self._sync()
+            elif kind == _SYNC or (kind == _QUERY and self._is_passed_at_once(message)):
+                link.send(message, RELAYED[READY])
+                while link.expected:
+                    self.is_syncing = kind == _SYNC
+                    yield None
+                self.is_syncing = False
+                if link.status == IDLE:
+                    executor.end_transaction()
+            elif kind == _TERMINATE:
                 link.to_server.append(message)
                 self.ended = True
-            elif kind == _SYNC:
-                yield from self._sync()
             elif kind not in b"QPBDECHFdcf":
                 raise wire.ProtocolError("a message is of an unknown kind")
             elif link.skipping or kind in _COPY_MESSAGES:
@@ -86,11 +95,24 @@ class Session:
                 yield from self._simple(message)
             else:
                 try:
-                    yield from self._extended(message)
+                    if (steps := self._extended(message)) is not None:
+                        yield from steps
                 except SkippedError:
                     pass
                 except MemsieveError as error:
                     yield from link.fail(error)
+
+    def _is_passed_at_once(self, message: bytes) -> bool:
+        """The short way, for a Query that was read before and whose plan still holds."""
+        link, executor = self.link, self._executor
+        found = syntax.recall(message[5:-1])
+        if found is None or len(found) != 1 or message[-1] or link.expected or link.skipping:
+            return False
+        if executor.transaction.changes or self._lookups.known(found[0].shape) is not PASS:
+            return False
+        executor.statements.pop(b"", None)
+        executor.portals.pop(b"", None)
+        return True
 
     def _sync(self) -> Steps[None]:
         link, transaction = self.link, self._executor.transaction
@@ -160,13 +182,15 @@ class Session:
         link, prepared = self.link, Prepared(statement.sql)
         prepared.statement = statement
         plan = yield from self._lookups.plan(statement.shape)
-        portal = yield from self._executor.bind(b"", None, prepared, plan, wire.Bind(), drop)
+        yield from self._executor.bind(b"", None, prepared, plan, wire.Bind(), drop)
+        portal = self._executor.portals[b""]
         self._executor.describe(
             portal, lambda shown: None if shown == wire.NO_DATA else link.to_client.append(shown)
         )
         yield from self._executor.execute(portal, 0)
 
-    def _extended(self, message: bytes) -> Steps[None]:
+    def _extended(self, message: bytes) -> Steps[None] | None:
+        """What is passed needs no steps."""
         link, executor, kind = self.link, self._executor, message[0]
         if kind == _PARSE:
             name, at = wire.name_at(message, 5)
@@ -174,7 +198,7 @@ class Session:
             undo = assign(executor.statements, public(name), Prepared(sql, message[at:]))
             link.send(message, Answer(PARSED, undo=undo))
         elif kind == _BIND:
-            yield from self._bind(message)
+            return self._bind(message)
         elif kind == _EXECUTE:
             name, at = wire.name_at(message, 5)
             if len(message) != at + 4:
@@ -182,28 +206,32 @@ class Session:
             if (portal := executor.portals.get(public(name))) is None:
                 link.send(message, RELAYED[EXECUTED])
             else:
-                yield from executor.execute(portal, max(wire.INT32.unpack_from(message, at)[0], 0))
+                return executor.execute(portal, max(wire.INT32.unpack_from(message, at)[0], 0))
         elif kind == _FLUSH:
             link.to_server.append(message)
         else:
             self._describe_or_close(message)
+        return None
 
-    def _bind(self, message: bytes) -> Steps[None]:
+    def _bind(self, message: bytes, plan: Plan | None = None) -> Steps[None] | None:
         link, executor = self.link, self._executor
         name, at = wire.name_at(message, 5)
         known_as, at = wire.name_at(message, at)
-        if (prepared := executor.statements.get(public(known_as))) is None:
+        if (prepared := executor.statements.get(known_as)) is None:
             raise no_statement(known_as)
-        statement, plan = prepared.read(), PASS
-        if statement is not None:
-            plan = self._lookups.known(statement.shape) or (yield from self._lookups.plan(statement.shape))
-        if plan is PASS:
-            link.busy = True
-            link.send(message, Answer(BOUND, undo=assign(executor.portals, public(name), None)))
-        else:
-            yield from executor.bind(
-                public(name), known_as, prepared, plan, wire.read_bind(message, at), None
-            )
+        statement = prepared.statement or prepared.read()
+        if statement is not None and (plan := plan or self._lookups.known(statement.shape)) is None:
+            return self._plan_and_bind(message, statement.shape)
+        if plan is not None and plan is not PASS:
+            return executor.bind(public(name), known_as, prepared, plan, wire.read_bind(message, at), None)
+        link.busy = True
+        undo = assign(executor.portals, name, None) if public(name) in executor.portals else None
+        link.send(message, RELAYED[BOUND] if undo is None else Answer(BOUND, undo=undo))
+        return None
+
+    def _plan_and_bind(self, message: bytes, shape: syntax.Shape) -> Steps[None]:
+        plan = yield from self._lookups.plan(shape)
+        yield from self._bind(message, plan) or ()
 
     def _describe_or_close(self, message: bytes) -> None:
         link, executor, what = self.link, self._executor, message[5:6]

@@ -102,6 +102,8 @@ class Statement(NamedTuple):
 
 _by_text: dict[bytes, tuple[Statement, ...]] = {}
 _by_fingerprint: dict[bytes, Shape] = {}
+# What `read` gave for a text, if that is still known.
+recall = _by_text.get
 
 
 def read(sql: bytes) -> tuple[Statement, ...]:
