@@ -119,6 +119,14 @@ def test_it_is_forgotten_with_the_newer_memory(proxy, mem0, moved, user, undo):
     assert proxy.reason(old) is None
 
 
+def test_a_successor_that_outlived_a_delete_by_metadata_counts_again(proxy, mem0, moved, user):
+    old, new = moved
+    mem0.lagging = True
+    proxy.sdk().delete_all(user_id=user, metadata={"batch": "another"})
+    proxy.server.restart()
+    assert (proxy.reason(new), proxy.reason(old)) == (None, "superseded")
+
+
 def test_it_is_forgotten_while_the_newer_memory_is_revoked(proxy, moved, operate):
     old, new = moved
     revocation = operate("/v1/revoke", memories=[new], confirm=True)["revocation_id"]

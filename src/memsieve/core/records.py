@@ -188,6 +188,11 @@ def scope_name(upstream: str, scope: Scope) -> str:
     return f"s:{upstream}"
 
 
+def filtered_name(scope_name: str) -> str:
+    """Where a scope's `filtered_at` is filed, to be read only in an upstream that has such deletes."""
+    return f"f:{scope_name}"
+
+
 def valued_name(scope_name: str, key: str, value: str | None) -> str:
     """Re-indexing deletes by metadata without end, and a retrieval must read only the sweeps that concern it."""
     return f"v:{len(scope_name)}:{scope_name}:{len(key)}:{key}:{value}"

@@ -13,7 +13,7 @@ from zlib import crc32
 
 from msgspec.structs import replace
 
-from memsieve.core.records import ScopeRecord, Sweep, scope_name
+from memsieve.core.records import ScopeRecord, Sweep, filtered_name, scope_name
 from memsieve.core.succession import RIVALS_A_KEY, Note, contradicts, is_newer
 from memsieve.trust.records import SCOPES, Records, Table
 from memsieve.trust.tombstones import Tombstones
@@ -139,7 +139,8 @@ class ForgettingTombstones(Tombstones):
 
         await super().sweep(tenant, upstream, sweep)
         if any(key.startswith("metadata.") for key in sweep.scope):
-            await self._records.update(tenant, SCOPES, {scope_name(upstream, sweep.scope): mark})
+            name = filtered_name(scope_name(upstream, sweep.scope))
+            await self._records.update(tenant, SCOPES, {name: mark})
 
 
 def _successors(note: Note, rivals: Mapping[str, Note]) -> dict[str, Note]:

@@ -22,6 +22,7 @@ from memsieve.core.records import (
     Record,
     ScopeRecord,
     Standing,
+    filtered_name,
     record_name,
     revocation_name,
     scope_name,
@@ -94,6 +95,9 @@ class Records:
                 filing, plain = (owners, *valued), scope_names[owners]
                 scope_names[filing] = plain + [valued_name(name, *one) for name in plain for one in valued]
             row_scopes.append(filing)
+        if swept_keys:
+            for group in scope_names.values():
+                group += [filtered_name(name) for name in group if name.startswith("s:")]
         shared = {name: SCOPES for group in scope_names.values() for name in group}
         successors = {
             record_name(upstream, candidate.collection, claims.replaced_by): MEMORIES
