@@ -69,9 +69,13 @@ def sources(tmp_path_factory):
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("version", [OLDEST, NEWEST])
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_a_clean_install_does_the_main_job(sources, source, version, tmp_path, mem0, example):
-    uv, python = find_uv_bin(), tmp_path / "env/bin/python"
-    run(uv, "venv", "--no-project", "--python", find_python(version), "env", cwd=tmp_path)
+def test_a_clean_install_does_the_main_job(sources, source, version, tmp_path, mem0, example, monkeypatch):
+    # Most of the time goes on compiling, so the environments are made in one place and share their bytecode.
+    place = tmp_path.parent / "installed"
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path.parent / "bytecode"))
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    uv, python = find_uv_bin(), place / "bin/python"
+    run(uv, "venv", "--clear", "--no-project", "--python", find_python(version), place, cwd=tmp_path)
 
     def install_and_govern(extras):
         wanted = f"memsieve{extras} @ {sources[source]}"
@@ -98,4 +102,4 @@ def test_a_clean_install_does_the_main_job(sources, source, version, tmp_path, m
     ]
     install_and_govern("[all]")
     check("langchain_app.py")
-    shutil.rmtree(tmp_path / "env")
+    shutil.rmtree(place)
