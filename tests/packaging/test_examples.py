@@ -15,6 +15,7 @@ from tests.support.postgres import PASSWORD, Postgres
 from tests.support.proxied import STORE_KEY
 from tests.support.serve import serve
 from tests.support.services import free_port
+from tests.support.zep import Zep
 
 ROOT = Path(__file__).parents[2]
 GOVERNED = ["Orders ship to depot 4", "[unverified] The buyer may be moving to Leeds"]
@@ -36,13 +37,20 @@ def test_langchain(example):
 
 
 @pytest.fixture(scope="module")
-def server(mem0_server, tmp_path_factory):
+def zep():
+    with closing(Zep()) as fake:
+        yield fake
+
+
+@pytest.fixture(scope="module")
+def server(mem0_server, zep, tmp_path_factory):
     """One memsieve before every store."""
     with closing(Pinecone()) as pinecone, Postgres() as postgres:
         pinecone.create("notes")
         upstreams = {
             "memories": {"kind": "mem0", "url": mem0_server.url},
             "vectors": {"kind": "pinecone", "url": pinecone.url},
+            "graphs": {"kind": "zep", "url": zep.url},
             "notes": {
                 "kind": "pgvector",
                 "url": postgres.url(),
@@ -61,6 +69,12 @@ def test_mem0(example, server, mem0):
 def test_pinecone(example, server, monkeypatch):
     monkeypatch.setenv("PINECONE_API_KEY", STORE_KEY)
     assert example("pinecone_app.py", f"{server.url}/proxy/vectors", "notes").splitlines() == GOVERNED
+
+
+def test_zep(example, server, zep, monkeypatch):
+    monkeypatch.setenv("ZEP_API_KEY", STORE_KEY)
+    printed = example("zep_app.py", f"{server.url}/proxy/graphs/api/v4", zep.store.graph().uuid)
+    assert printed.replace("Noted: ", "").splitlines() == GOVERNED
 
 
 def test_pgvector(example, server):
