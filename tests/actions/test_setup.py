@@ -104,5 +104,5 @@ def test_the_production_config_loads(monkeypatch):
 
 @pytest.mark.parametrize("section", settings.Section.__subclasses__())
 def test_every_setting_is_documented(section):
-    docs = "".join((ROOT / "docs" / page).read_text() for page in ("configuration.md", "clients.md"))
+    docs = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
     assert [field.name for field in structs.fields(section) if f"`{field.name}`" not in docs] == []

@@ -1,6 +1,7 @@
 """What a row says of itself. Any writer can set all of this, so none of it raises trust."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -91,6 +92,8 @@ class Claims(Struct, gc=False):
 
 Taker = Callable[[Claims, str, Any], None]
 Reading = list[tuple[str, str, Taker]]
+# A row mostly has one time as both of its dates, and is retrieved again and again.
+_read_stamp = lru_cache(maxsize=20_000)(read_instant)
 _readings: dict[tuple[str, ...], Reading] = {}
 
 
@@ -176,7 +179,8 @@ def _take_source(claims: Claims, _: str, value: Any) -> None:
 
 
 def _take_date(claims: Claims, meaning: str, value: Any) -> None:
-    instant = read_instant(value, end_of_day=meaning == "valid_through")
+    read = _read_stamp if type(value) is str and len(value) <= _LONGEST_KEY else read_instant
+    instant = read(value, end_of_day=meaning == "valid_through")
     if instant is None:
         if not (isinstance(value, str) and not value.strip()):
             claims.unreadable_date = True

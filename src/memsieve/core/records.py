@@ -194,7 +194,7 @@ def filtered_name(scope_name: str) -> str:
 
 
 def valued_name(scope_name: str, key: str, value: str | None) -> str:
-    """Re-indexing deletes by metadata without end, and a retrieval must read only the sweeps that concern it."""
+    """Re-indexing deletes by metadata without end, and a retrieval must read only its own sweeps."""
     return f"v:{len(scope_name)}:{scope_name}:{len(key)}:{key}:{value}"
 
 

@@ -149,6 +149,8 @@ async def _serve(
             signal.signal(number, server.handle_exit)
         # What was built so far lives for good, so collections needn't walk it.
         gc.freeze()
+        # By default a collection comes with about every request, and requests leave next to no cycles.
+        gc.set_threshold(20_000)
         await server.serve([sockets.http])
 
 

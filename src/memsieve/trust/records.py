@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import random
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
@@ -63,6 +64,7 @@ class Records:
         self._keys = keys
         # Checking and decoding cost more than fetching, so bytes that were seen before are recognised.
         self._decoded: dict[bytes, tuple[str, str, Any]] = {}
+        self._turns: dict[tuple[str, str], asyncio.Lock] = defaultdict(asyncio.Lock)
         self._swept_keys: dict[tuple[str, str], frozenset[str]] = {}
 
     async def look_up(
@@ -152,30 +154,45 @@ class Records:
         self, tenant: str, table: Table[T], changes: Mapping[str, Callable[[T | None], T | None]]
     ) -> None:
         """Apply each change to the value of its name, atomically. A change may be run more than once."""
-        names = list(changes)
-        for attempt in range(_SWAP_TRIES):
-            values = await self._store.get(tenant, table.name, names) if names else []
-            swaps = []
-            for name, value in zip(names, values, strict=True):
-                current: Any = self.open(tenant, table, name, value)
-                if current is None and value is not None:
-                    if table.restricts:
-                        raise StoreError(
-                            f"the record {name!r} fails authentication, and may have held revocations or "
-                            "tombstones; restore it from a backup, or remove it and lay them again",
-                            code="record_damaged",
-                        )
-                    current = _DAMAGED if table is MEMORIES else None
-                changed = changes[name](current)
-                sealed = None if changed is None else self.seal(tenant, table, name, changed)
-                if sealed != value:
-                    swaps.append(Swap(name, value, sealed))
-            done = await self._store.swap(tenant, table.name, swaps) if swaps else []
-            names = [swap.name for swap, took in zip(swaps, done, strict=True) if not took]
-            if not names:
-                return
-            await asyncio.sleep(random.random() * 0.002 * attempt)
+        names, turns = list(changes), self._turns[tenant, table.name]
+        if names and not turns.locked():
+            names = await self._try(tenant, table, changes, names)
+        if not names:
+            return
+        # Once changes collide, this process makes them one at a time, and so races only with others.
+        async with turns:
+            for attempt in range(_SWAP_TRIES):
+                if not (names := await self._try(tenant, table, changes, names)):
+                    return
+                await asyncio.sleep(random.random() * 0.002 * attempt)
         raise StoreError("too many writers are changing one record at once; try again")
+
+    async def _try(
+        self,
+        tenant: str,
+        table: Table[T],
+        changes: Mapping[str, Callable[[T | None], T | None]],
+        names: list[str],
+    ) -> list[str]:
+        """Give the names that someone else changed meanwhile."""
+        values = await self._store.get(tenant, table.name, names)
+        swaps = []
+        for name, value in zip(names, values, strict=True):
+            current: Any = self.open(tenant, table, name, value)
+            if current is None and value is not None:
+                if table.restricts:
+                    raise StoreError(
+                        f"the record {name!r} fails authentication, and may have held revocations or "
+                        "tombstones; restore it from a backup, or remove it and lay them again",
+                        code="record_damaged",
+                    )
+                current = _DAMAGED if table is MEMORIES else None
+            changed = changes[name](current)
+            sealed = None if changed is None else self.seal(tenant, table, name, changed)
+            if sealed != value:
+                swaps.append(Swap(name, value, sealed))
+        done = await self._store.swap(tenant, table.name, swaps) if swaps else []
+        return [swap.name for swap, took in zip(swaps, done, strict=True) if not took]
 
     async def scan(
         self, tenant: str, table: Table[T], prefix: str = ""
