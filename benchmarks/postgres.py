@@ -81,10 +81,13 @@ def _cpu(pid: int | None) -> float:
 
 def compare(title: str, calls: dict[str, tuple[Call, int | None]], rounds: int) -> dict[str, Cost]:
     found = measure(calls, rounds)
-    added = {name: (latency - found["direct"][0], cpu) for name, (latency, cpu) in found.items()}
+    added = {
+        name: (latency - found["http direct" if name.startswith("http") else "direct"][0], cpu)
+        for name, (latency, cpu) in found.items()
+    }
     click.echo(f"\n{title}")
     for name, (latency, cpu) in found.items():
-        click.echo(f"  {name:10} {latency:7.0f} us  adds {added[name][0]:6.0f} us  proxy CPU {cpu:6.0f} us")
+        click.echo(f"  {name:14} {latency:7.0f} us  adds {added[name][0]:6.0f} us  proxy CPU {cpu:6.0f} us")
     return added
 
 
@@ -184,17 +187,15 @@ def main(rounds: int, rows: int) -> None:
         added_through = {"messages": messages, "user_id": "ann", "metadata": METADATA, "infer": False}
         http_call(server.url, "/proxy/memories/v3/memories/add/", added_through)()
         http = {
-            "direct": (http_call(mem0.url, path, body), None),
-            "memsieve": (http_call(server.url, f"/proxy/memories{path}", body), server.pid),
+            "http direct": (http_call(mem0.url, path, body), None),
+            "http memsieve": (http_call(server.url, f"/proxy/memories{path}", body), server.pid),
         }
-        if [row["memory"] for row in json.loads(http["memsieve"][0]())["results"]] != TEXTS:
+        if [row["memory"] for row in json.loads(http["http memsieve"][0]())["results"]] != TEXTS:
             raise click.ClickException("the HTTP search doesn't deliver its ten memories whole")
-        yardstick = compare("A Mem0 search of 10 memories over HTTP", http, rounds)["memsieve"]
         for title, prepare in (("prepared", True), ("parsed each time", False)):
-            added = compare(
-                f"Governed, 10 rows, {title}", calls(SEARCH, ["[0,0,0]"], prepare=prepare), rounds
-            )
-            ratio(added["memsieve"], yardstick, "the HTTP proxy's", "below 1")
+            each = calls(SEARCH, ["[0,0,0]"], prepare=prepare) | http
+            added = compare(f"Governed, 10 rows, {title}; and a Mem0 search of 10 over HTTP", each, rounds)
+            ratio(added["memsieve"], added["http memsieve"], "the HTTP proxy's", "below 1")
 
         if rows:
             fill = "INSERT INTO big SELECT n, n || repeat(' word', 200) FROM generate_series(1, %s::int) n"

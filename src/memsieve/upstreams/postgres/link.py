@@ -5,7 +5,9 @@ The server answers in order. After an error it ignores everything up to the next
 
 from collections import deque
 from collections.abc import Awaitable, Callable, Generator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from memsieve.core.errors import MemsieveError
 from memsieve.upstreams.postgres import wire
@@ -19,6 +21,7 @@ Sink = Callable[[bytes], object]
 
 _LONGEST_REPLY = 1 << 30
 _READY, _ERROR, _NOTICE, _STATUS, _NOTIFICATION = b"ZENSA"
+_INTERRUPTIONS = frozenset((_ERROR, _NOTICE, _STATUS, _NOTIFICATION))
 # For what memsieve runs by itself, one at a time.
 ONCE = PRIVATE + b"once"
 # A real error, so that the transaction is left as any error leaves it.
@@ -26,7 +29,7 @@ _FAILING = wire.parse(ONCE, b"memsieve refused a statement")
 IDLE, IN_BLOCK, FAILED = b"ITE"
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     """What is expected for one message."""
 
     # The kinds of message that complete it.
@@ -113,7 +116,7 @@ class Link:
         while messages:
             message = messages.popleft()
             kind = message[0]
-            if kind in b"ENSA":
+            if kind in _INTERRUPTIONS:
                 self._interruption(message)
                 continue
             if not expected:

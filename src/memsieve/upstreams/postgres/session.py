@@ -38,6 +38,8 @@ from memsieve.upstreams.postgres.portals import Prepared
 _QUERY, _PARSE, _BIND, _DESCRIBE, _EXECUTE, _CLOSE, _SYNC, _FLUSH, _CALL, _TERMINATE = b"QPBDECSHFX"
 # The server ignores these outside a COPY: they may have crossed its error.
 _COPY_MESSAGES = b"dcf"
+# Drivers send these with nearly every statement, so they are known without being read.
+_USUAL = {wire.describe(b"P", b""): RELAYED[DESCRIBED], wire.execute(b""): RELAYED[EXECUTED]}
 
 
 class Session:
@@ -74,7 +76,9 @@ class Session:
                 yield None
             message = messages.popleft()
             kind = message[0]
-            if kind == _SYNC and executor.transaction.changes:
+            if kind in b"DE" and message in _USUAL and not (executor.portals or link.skipping):
+                link.send(message, _USUAL[message])
+            elif kind == _SYNC and executor.transaction.changes:
                 yield from self._sync()
             elif kind == _SYNC or (kind == _QUERY and self._is_passed_at_once(message)):
                 link.send(message, RELAYED[READY])

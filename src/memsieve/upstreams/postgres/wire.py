@@ -95,6 +95,8 @@ def string_at(data: bytes, at: int) -> tuple[bytes, int]:
 
 
 def name_at(data: bytes, at: int) -> tuple[bytes, int]:
+    if data[at : at + 1] == b"\0":
+        return b"", at + 1
     name, end = string_at(data, at)
     return name[:_NAME_BYTES], end
 
