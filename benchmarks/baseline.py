@@ -40,16 +40,36 @@ async def record(ids: list[str]) -> None:
     await app.state.redis.xadd(STREAM, {"ids": json.dumps(ids)}, maxlen=250_000)
 
 
-@app.post("/v3/memories/search/")
-async def search(request: Request) -> Response:
+async def filtered(request: Request, key: str, id_key: str, keep=unexpired) -> Response:
     headers = {"authorization": request.headers["authorization"], "content-type": "application/json"}
-    reply = await app.state.http.post("/v3/memories/search/", content=await request.body(), headers=headers)
+    path, query = request.scope["path"], request.scope["query_string"].decode()
+    address = f"{path}?{query}" if query else path
+    reply = await app.state.http.post(address, content=await request.body(), headers=headers)
     if reply.is_error:
         return Response(reply.content, reply.status_code, media_type="application/json")
-    rows = unexpired(reply.json()["results"])
-    await record([row["id"] for row in rows])
+    body = reply.json()
+    body[key] = keep(body[key])
+    await record([row[id_key] for row in body[key]])
     # A Response of its own skips FastAPI's slow generic encoder.
-    return JSONResponse({"results": rows})
+    return JSONResponse(body)
+
+
+@app.post("/v3/memories/search/")
+async def search(request: Request) -> Response:
+    return await filtered(request, "results", "id")
+
+
+@app.post("/query")
+async def query(request: Request) -> Response:
+    return await filtered(request, "matches", "id")
+
+
+@app.post("/api/v4/graphs/{graph}/search/edges")
+async def search_edges(request: Request) -> Response:
+    now = datetime.now(UTC).isoformat()
+    return await filtered(
+        request, "items", "uuid", lambda edges: [edge for edge in edges if edge.get("invalid_at", now) >= now]
+    )
 
 
 @app.post("/v1/memory/govern")

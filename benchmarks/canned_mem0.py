@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
+from benchmarks.harness.canned import application
 from benchmarks.harness.texts import FRESH, freshen
 
 _rows: dict[str, list[dict]] = {}
@@ -45,7 +46,8 @@ def search(request: dict) -> bytes:
     return freshen(_replies[key], next(_numbers))
 
 
-def answer(path: str, body: bytes) -> tuple[int, bytes]:
+def answer(scope: dict, body: bytes) -> tuple[int, bytes]:
+    path = scope["path"]
     if handler := {"/v3/memories/search/": search, "/v3/memories/add/": add}.get(path):
         return 200, handler(msgspec.json.decode(body))
     if row := _by_id.get(path.removeprefix("/v1/memories/").removesuffix("/")):
@@ -53,12 +55,4 @@ def answer(path: str, body: bytes) -> tuple[int, bytes]:
     return 404, b'{"detail":"Not Found"}'
 
 
-async def app(scope, receive, send) -> None:
-    body, more = b"", True
-    while more:
-        message = await receive()
-        body, more = body + message.get("body", b""), message.get("more_body", False)
-    status, reply = answer(scope["path"], body)
-    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": reply})
+app = application(answer)

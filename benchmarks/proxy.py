@@ -3,10 +3,11 @@
 import itertools
 import os
 import platform
+import random
 import secrets
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -19,7 +20,7 @@ from benchmarks.harness.compare import Comparison, Target, compare, tables
 from benchmarks.harness.load import BenchmarkError, posts
 from benchmarks.harness.processes import Process, asgi_server
 from benchmarks.harness.texts import FRESH
-from benchmarks.scenarios import QUERY, SCENARIOS, Scenario
+from benchmarks.scenarios import PINECONE_SCENARIOS, QUERY, SCENARIOS, ZEP_SCENARIOS, Scenario
 from tests.support.serve import serve
 from tests.support.services import RedisServer
 
@@ -53,18 +54,18 @@ class Stage:
 
 
 @contextmanager
-def staged() -> Iterator[Stage]:
+def staged(kind: str = "mem0") -> Iterator[Stage]:
     with ExitStack() as stack:
         enter = stack.enter_context
         redis = enter(RedisServer())
-        upstream = enter(asgi_server("benchmarks.canned_mem0:app", lifespan="off"))
+        upstream = enter(asgi_server(f"benchmarks.canned_{kind}:app", lifespan="off"))
         baseline = enter(
             asgi_server("benchmarks.baseline:app", UPSTREAM_URL=upstream.url, REDIS_URL=redis.url)
         )
         config = {
             "redis_url": redis.url,
             "clients": {"app": {"key_env": "APP_KEY", "max_trust": "trusted", "default_labels": TRUSTED}},
-            "upstreams": {"memories": {"kind": "mem0", "url": upstream.url, "api_key_env": "STORE_KEY"}},
+            "upstreams": {"memories": {"kind": kind, "url": upstream.url, "api_key_env": "STORE_KEY"}},
         }
         server = enter(
             serve(enter(tempfile.TemporaryDirectory()), config, {"APP_KEY": KEY, "STORE_KEY": "k"})
@@ -77,23 +78,65 @@ def search_targets(stage: Stage, scenario: Scenario) -> tuple[Target | None, Tar
     _store(f"{stage.memsieve.url}/proxy/memories" if scenario.trusted else stage.upstream.url, memories)
     bodies = [{"query": QUERY, "filters": {"user_id": user}, "top_k": scenario.top_k} for user in memories]
 
+    return _searches(stage, scenario, path, path, bodies, "results", lambda row: row["memory"])
+
+
+def pinecone_targets(stage: Stage, scenario: Scenario) -> tuple[Target | None, Target, Target]:
+    rng, memories = random.Random(scenario.name), scenario.memories()
+
+    def vector() -> list[float]:
+        return [round(rng.gauss(0, 0.03), 9) for _ in range(scenario.dimensions or 8)]
+
+    with _writer(f"{stage.memsieve.url}/proxy/memories/idx/docs") as write:
+        for namespace, rows in memories.items():
+            vectors = [
+                {"id": str(uuid.uuid4()), "values": vector(), "metadata": {"text": text, **metadata}}
+                for text, metadata in rows
+            ]
+            write("/vectors/upsert", {"namespace": namespace, "vectors": vectors})
+    asked = {"topK": scenario.top_k, "includeMetadata": True, "includeValues": bool(scenario.dimensions)}
+    bodies = [{"namespace": namespace, "vector": vector(), **asked} for namespace in memories]
+    return _searches(
+        stage, scenario, "/query", "/idx/docs/query", bodies, "matches", lambda row: row["metadata"]["text"]
+    )
+
+
+def zep_targets(stage: Stage, scenario: Scenario) -> tuple[Target | None, Target, Target]:
+    graph = f"/api/v4/graphs/{uuid.uuid4()}"
+    with _writer(f"{stage.memsieve.url}/proxy/memories" if scenario.trusted else stage.upstream.url) as write:
+        for text, metadata in next(iter(scenario.memories().values())):
+            write(f"{graph}/episodes", {"data": text, "metadata": metadata})
+    path = f"{graph}/search/edges?page_size={scenario.top_k}"
+    return _searches(stage, scenario, path, path, [{"query": QUERY}], "items", lambda row: row["fact"])
+
+
+def _searches(
+    stage: Stage, scenario: Scenario, path: str, proxied_path: str, bodies: list, key: str, text_of
+) -> tuple[Target | None, Target, Target]:
     def whole(reply: dict) -> bool:
-        return len(reply["results"]) == scenario.top_k
+        return len(reply[key]) == scenario.top_k
 
     def filtered(reply: dict) -> bool:
-        return len(reply["results"]) == scenario.unexpired(scenario.top_k)
+        return len(reply[key]) == scenario.unexpired(scenario.top_k)
+
+    def is_marked_rightly(row: dict) -> bool:
+        # Among a thousand generated texts, a few look like each other's corrections.
+        reason = (row.get("metadata") or row.get("attributes") or {}).get("memsieve_reason")
+        return reason in ("superseded", "conflict") or text_of(row).startswith("[") != scenario.trusted
 
     def governed(reply: dict) -> bool:
-        rows = reply["results"]
-        return len(rows) == min(scenario.top_k, scenario.unexpired(scenario.stored)) and all(
-            "expires_at" not in row["metadata"] and row["memory"].startswith("[") != scenario.trusted
-            for row in rows
+        return len(reply[key]) == min(scenario.top_k, scenario.unexpired(scenario.stored)) and all(
+            "expires_at" not in row.get("metadata", row)
+            and "invalid_at" not in row
+            and is_marked_rightly(row)
+            and len(row.get("values", ())) == scenario.dimensions
+            for row in reply[key]
         )
 
     return (
         stage.target("direct", path, bodies, "Token", whole),
         stage.target("baseline", path, bodies, "Token", filtered),
-        stage.target("memsieve", f"/proxy/memories{path}", bodies, "Token", governed),
+        stage.target("memsieve", f"/proxy/memories{proxied_path}", bodies, "Token", governed),
     )
 
 
@@ -127,20 +170,34 @@ def govern_targets(stage: Stage, scenario: Scenario) -> tuple[Target | None, Tar
     )
 
 
-def _store(url: str, memories: dict[str, list[tuple[str, dict]]]) -> None:
+@contextmanager
+def _writer(url: str) -> Iterator[Callable[[str, dict], None]]:
+    def write(path: str, body: dict) -> None:
+        if (reply := client.post(path, json=body)).is_error:
+            raise BenchmarkError(f"a write was answered {reply.status_code}: {reply.text[:300]}")
+
     with httpx.Client(base_url=url, headers={"Authorization": f"Token {KEY}"}, timeout=60) as client:
+        yield write
+
+
+def _store(url: str, memories: dict[str, list[tuple[str, dict]]]) -> None:
+    with _writer(url) as write:
         for user, rows in memories.items():
             for metadata, alike in itertools.groupby(rows, lambda row: row[1]):
                 messages = [{"role": "user", "content": text} for text, _ in alike]
                 body = {"messages": messages, "user_id": user, "metadata": metadata, "infer": False}
-                if (reply := client.post("/v3/memories/add/", json=body)).is_error:
-                    raise BenchmarkError(f"a write was answered {reply.status_code}: {reply.text[:300]}")
+                write("/v3/memories/add/", body)
 
 
-JOBS = {f"search/{scenario.name}": (search_targets, scenario) for scenario in SCENARIOS} | {
-    f"govern/{scenario.name}": (govern_targets, scenario)
-    for scenario in SCENARIOS
-    if scenario.stored == scenario.top_k
+JOBS = {
+    f"{name}/{scenario.name}": (kind, make_targets, scenario)
+    for name, kind, make_targets, scenarios in (
+        ("search", "mem0", search_targets, SCENARIOS),
+        ("govern", "mem0", govern_targets, [one for one in SCENARIOS if one.stored == one.top_k]),
+        ("pinecone", "pinecone", pinecone_targets, PINECONE_SCENARIOS),
+        ("zep", "zep", zep_targets, ZEP_SCENARIOS),
+    )
+    for scenario in scenarios
 }
 
 
@@ -148,9 +205,9 @@ def measure(names: list[str], seconds: float) -> dict[str, Comparison]:
     results = {}
     for name in names:
         click.echo(f"measuring {name}", err=True)
-        make_targets, scenario = JOBS[name]
+        kind, make_targets, scenario = JOBS[name]
         # New servers, so that no scenario pays for the upkeep of another's ledger.
-        with staged() as stage:
+        with staged(kind) as stage:
             results[name] = compare(*make_targets(stage, scenario), stage.redis.process.pid, seconds)
     return results
 

@@ -20,6 +20,8 @@ class Scenario:
     text_length: int = 200
     # No id or text comes twice, so no cache helps.
     fresh: bool = False
+    # Of the query's vector, and of each that comes back. With none, a short one is sent.
+    dimensions: int = 0
 
     def memories(self) -> dict[str, list[tuple[str, dict]]]:
         """Each user's texts and their metadata, best match first."""
@@ -51,3 +53,8 @@ SCENARIOS = [
     Scenario("1000-rows", top_k=1000, stored=1000, users=2),
     Scenario("4kb-texts", text_length=4096),
 ]
+
+_ANY_STORE = [scenario for scenario in SCENARIOS if scenario.name in ("attested", "1000-rows")]
+PINECONE_SCENARIOS = [*_ANY_STORE, Scenario("1536-floats", dimensions=1536)]
+# In `fresh`, no fact's episode has been read before, so each search costs a second call.
+ZEP_SCENARIOS = [*_ANY_STORE, Scenario("fresh", trusted=False, fresh=True)]

@@ -32,7 +32,8 @@ def posts(url: str, bodies: list, headers: dict[str, str]) -> Iterator[bytes]:
     """The bodies as JSON requests, in turn and without end."""
     parts = urlsplit(url)
     fixed = {"Host": parts.netloc, "Content-Type": "application/json", **headers}
-    head = f"POST {parts.path} HTTP/1.1\r\n" + "".join(f"{key}: {value}\r\n" for key, value in fixed.items())
+    path = f"{parts.path}?{parts.query}" if parts.query else parts.path
+    head = f"POST {path} HTTP/1.1\r\n" + "".join(f"{key}: {value}\r\n" for key, value in fixed.items())
     encoded = [json.dumps(body).encode() for body in bodies]
     ready = [b"%bContent-Length: %d\r\n\r\n%b" % (head.encode(), len(body), body) for body in encoded]
     return (freshen(request, next(_numbers)) for request in itertools.cycle(ready))

@@ -36,7 +36,7 @@ def test_a_server_that_skips_the_job_is_not_timed(scripted, answer, options, mes
 
 
 def test_a_quick_run_governs_and_reports():
-    arguments = ["--only", "search/attested", "--only", "fresh", "--seconds", "0.01"]
+    arguments = ["--only", "search/attested", "--only", "fresh", "--only", "floats", "--seconds", "0.01"]
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
     assert result.exit_code == 0, result.output
-    assert result.stdout.count("govern/fresh") == 2
+    assert [result.stdout.count(name) for name in ("govern/fresh", "zep/fresh", "pinecone/1536")] == [2] * 3

@@ -18,6 +18,7 @@ workers: 1
 # The stores to govern. Point the SDK at http://127.0.0.1:8700/proxy/NAME in place of `url`.
 upstreams:
   memories:
+    # Or `zep` with https://api.getzep.com, or `pinecone` with https://api.pinecone.io
     kind: mem0
     # For a self-hosted Mem0, something like http://127.0.0.1:8888
     url: https://api.mem0.ai
