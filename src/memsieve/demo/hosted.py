@@ -78,7 +78,9 @@ class HostedApi:
             "PUT /v1/memories/{}/": self.update,
             "GET /v1/memories/{}/history/": lambda _, memory_id: self.history(memory_id),
             "DELETE /v1/memories/{}/": self.delete,
-            "DELETE /v1/memories/": lambda call: self.delete_scope(owners_in(call.query)),
+            "DELETE /v1/memories/": lambda call: self.delete_scope(
+                {**owners_in(call.query), "metadata": msgspec.json.decode(call.query.get("metadata", "{}"))}
+            ),
             "PUT /v1/batch/": self.update_batch,
             "DELETE /v1/batch/": self.delete_batch,
             "GET /v1/entities/": self.entities,

@@ -262,7 +262,7 @@ def _impose(quarantines: Sequence[Quarantine], scope: ScopeRecord | None) -> Sco
     scope = scope or ScopeRecord()
     if len(scope.quarantines) >= _MOST_QUARANTINES:
         raise UnavailableError(
-            "too many restricted writes for this owner are unfinished; wait, or see `memsieve quarantines list`"
+            "too many of this owner's restricted writes are unfinished; see `memsieve quarantines list`"
         )
     return replace(scope, quarantines=(*scope.quarantines, *quarantines))
 
