@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
+import msgspec
 from msgspec import Meta, Struct
 
 from memsieve.demo.events import Events
