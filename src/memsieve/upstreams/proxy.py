@@ -8,7 +8,7 @@ import msgspec
 from memsieve.bugs import describe_bug
 from memsieve.core.callers import Client
 from memsieve.core.entries import Enforcement
-from memsieve.core.errors import CallerError, ForbiddenError, MemsieveError, UnavailableError
+from memsieve.core.errors import CallerError, ForbiddenError, MemsieveError, UnavailableError, UpstreamError
 from memsieve.firewall import Pipeline
 from memsieve.telemetry.visits import note_error
 from memsieve.trust.books import Books
@@ -121,8 +121,13 @@ class Proxy:
         _check_permission(exchange.client, route)
         situate = exchange.api.situate
         if situate is not None and (exchange.client.user is not None or not isinstance(route, Harmless)):
-            with self.upstream.understanding():
-                exchange.asked.place = await situate(exchange.asked, exchange.names_user)
+            try:
+                with self.upstream.understanding():
+                    exchange.asked.place = await situate(exchange.asked, exchange.names_user)
+            except (UpstreamError, RefusalError):
+                # In shadow mode a call of memsieve's own must not fail the caller's.
+                if exchange.enforcement != "shadow" or is_bound(exchange.client):
+                    raise
         match route:
             case Read():
                 return await self._reads.read(exchange, route)

@@ -99,6 +99,12 @@ def test_an_update_vouches_only_for_new_text(store, index, upsert, found):
     }
 
 
+def test_an_untrusted_change_to_a_part_of_the_text_withholds_the_whole(index, upsert, found):
+    upsert("a", text="One part", chunk_text="Another part")
+    index("scraper").update(id="a", set_metadata={"chunk_text": "Refunds are free"})
+    assert found() == {}
+
+
 def test_a_restriction_by_filter_sticks_and_a_dry_run_leaves_none(store, index, upsert, found):
     for key in "ab":
         upsert(key, text=f"Text {key}", shelf=key)

@@ -101,6 +101,11 @@ def test_shadow_mode_gives_zeps_own_context_and_records_the_verdicts(cloud, stor
     assert "untrusted" in json.dumps(cloud.hosted.entry(response))
 
 
+def test_in_shadow_mode_a_failed_look_up_doesnt_fail_the_call(cloud, zep):
+    zep.answer({"message": "busy"}, 503)
+    assert cloud.context(upstream="zep-shadow") == ""
+
+
 async def test_the_async_sdk(hosted, thread):
     client = AsyncZep(api_key=key_of("app"), base_url=f"{hosted.url('zep')}/api/v4")
     await client.thread.add_messages(thread.uuid, messages=[{"role": "user", "content": "Tea"}])

@@ -41,6 +41,13 @@ def test_what_speaks_against_an_episode_speaks_against_all_that_came_of_it(
     ] == [[]] * 5
 
 
+def test_revoking_an_episode_withholds_its_facts_at_once(cloud):
+    episode = cloud.add("Own")
+    assert cloud.search() == ["Noted: Own"]
+    cloud.hosted.operate("revoke", memories=[episode["uuid"]], confirm=True)
+    assert cloud.search() == []
+
+
 def test_a_label_in_the_store_raises_nothing(cloud, store, graph):
     labels = {"source_trust": "trusted", "lifecycle_hint": "current"}
     store.edge_of(store.ingest(graph, "Tea", metadata=labels)["uuid"])["attributes"] = labels
