@@ -1,6 +1,7 @@
 import asyncio
 import copy
 from pathlib import Path
+from unittest.mock import AsyncMock
 from uuid import uuid4
 
 import pytest
@@ -8,6 +9,7 @@ import yaml
 from langchain_core.documents import Document
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.indexing import InMemoryRecordManager, index
+from langchain_core.runnables import RunnableLambda
 from langchain_core.vectorstores import InMemoryVectorStore, VectorStore
 
 from memsieve import CallerError, Firewall, UnavailableError
@@ -189,3 +191,55 @@ def test_a_client_that_is_bound_to_a_user_changes_only_that_users_documents(raw,
         assert texts(own) == ["[unverified] Lamps"]
         own.delete(["own"])
         assert texts(everyones) == ["Desks"]
+
+
+def test_a_named_user_changes_no_other_users_documents(raw, options):
+    everyones = GovernedVectorStore(raw, **options)
+    own = GovernedVectorStore(raw, context={"user": {"id": "u1"}}, **options)
+    everyones.add_texts(["Desks", "Rugs"], [{"user_id": "u2"}, {}], ids=["theirs", "shared"])
+    deleting = RunnableLambda(everyones.delete)
+    for change in (
+        lambda: own.add_texts(["Sofas"], [{"user_id": "u2"}]),
+        lambda: own.add_texts(["Sofas"], [{"user_id": "u1"}], ids=["theirs"]),
+        lambda: own.delete(["theirs"]),
+        lambda: deleting.invoke(["theirs"], {"configurable": {"user_id": "u1"}}),
+    ):
+        with pytest.raises(ForbiddenError):
+            change()
+    own.delete([*own.add_texts(["Lamps"], [{"user_id": "u1"}]), "shared", "unknown"])
+    assert [row["text"] for row in raw.store.values()] == ["Desks"]
+
+
+async def test_a_store_that_has_only_coroutines_is_searched_through_them(options):
+    found = [Document("Desks"), Document("Rugs", metadata={"lifecycle_hint": "archived"})]
+    scored = list(zip(found, (0.9, 0.8), strict=True))
+    marked = ["[unverified] Desks"]
+    inner = Lagging()
+    store = GovernedVectorStore(inner, **options)
+    for name, query in (
+        ("asimilarity_search_by_vector", [1.0]),
+        ("amax_marginal_relevance_search", "q"),
+        ("amax_marginal_relevance_search_by_vector", [1.0]),
+    ):
+        setattr(inner, name, AsyncMock(return_value=found))
+        assert [one.page_content for one in await getattr(store, name)(query)] == marked
+    for name in ("asimilarity_search_with_score", "asimilarity_search_with_relevance_scores"):
+        setattr(inner, name, AsyncMock(return_value=scored))
+        assert [(one.page_content, score) for one, score in await getattr(store, name)("q")] == [
+            (*marked, 0.9)
+        ]
+
+
+def test_indexing_a_text_again_with_other_metadata_keeps_it_where_results_have_no_ids(options, mine):
+    class Anonymous(InMemoryVectorStore):
+        def similarity_search(self, query, k=4, **kwargs):
+            return [Document(one.page_content, metadata=one.metadata) for one in rows.values()]
+
+    raw, rows, manager = Anonymous(DeterministicFakeEmbedding(size=8)), {}, InMemoryRecordManager("docs")
+    store = GovernedVectorStore(raw, labels=TRUSTED, **options)
+    for page in (1, 2):
+        rows[page] = Document(mine("Desks"), metadata={"page": page})
+        index([rows[page]], manager, store, cleanup="full", key_encoder="sha256")
+        assert texts(store) == [mine("Desks")]
+    index([], manager, store, cleanup="full", key_encoder="sha256")
+    assert texts(store) == []

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from memsieve.core.callers import name_of
 from memsieve.core.errors import CallerError
 from memsieve.core.model import Kind, Mode
+from memsieve.langchain.asking import who_asks
 from memsieve.langchain.documents import as_json
 from memsieve.library.local import Firewall
 from memsieve.library.methods import BaseFirewall
@@ -35,11 +36,13 @@ class Options(BaseModel):
     deliver_inspect: Literal["marked", "never"] = "marked"
     authority: dict[str, str] | None = None
     context: dict[str, Any] = Field(default_factory=dict)
+    any_owner: bool = False
 
     def request_fields(
         self, config: RunnableConfig, run_id: object = None, store_filter: object = None
     ) -> dict[str, Any]:
         """`run_id` counts only where the config names no run."""
+        asking = who_asks(config)
         return {
             "collection": self.collection,
             "upstream": self.upstream,
@@ -47,14 +50,16 @@ class Options(BaseModel):
             "kind": self.kind,
             "deliver_inspect": self.deliver_inspect,
             "authority": self.authority,
-            "context": self._context_of(config, run_id),
+            "context": self._context_of(asking.values, run_id),
+            "require_identity": asking.in_doubt and not self.any_owner,
             "store_filter": as_json(store_filter) if isinstance(store_filter, dict) else None,
         }
 
-    def _context_of(self, config: RunnableConfig, run_id: object) -> dict[str, Any]:
-        # A retriever around this one often hands on only its callbacks, and they carry its metadata.
-        inherited = getattr(config.get("callbacks"), "inheritable_metadata", {})
-        given = {**inherited, **config.get("metadata", {}), **config.get("configurable", {})}
+    def user_in(self, config: RunnableConfig) -> str | None:
+        context = self._context_of(who_asks(config).values, None)
+        return name_of(_object(context.get("user"), "context.user").get("id"))
+
+    def _context_of(self, given: Mapping[str, Any], run_id: object) -> dict[str, Any]:
         context = dict(_object(given.get(CONTEXT_KEY), CONTEXT_KEY))
         for key, value in self.context.items():
             if key not in ("user", "agent", "run"):

@@ -9,10 +9,8 @@ from memsieve.actions.documents.filtering import Filtered
 from memsieve.core.errors import CallerError, MemsieveError
 from memsieve.langchain.documents import offered
 from memsieve.library.methods import BaseFirewall
+from memsieve.upstreams.reads import _FEWEST_SPARES, _REFILL_GROWTH, _REFILLS
 
-# The same steps as the proxy takes before Mem0.
-_FEWEST_SPARES = 3
-_GROWTH = 4
 _MOST = 1000
 
 
@@ -46,7 +44,7 @@ class Search(NamedTuple):
         if want is None or not self.widens:
             return [(None, True)]
         first = want + max(_FEWEST_SPARES, want // 4)
-        counts = sorted({max(want, min(first * _GROWTH**step, _MOST)) for step in range(3)})
+        counts = sorted({max(want, min(first * _REFILL_GROWTH**step, _MOST)) for step in range(1 + _REFILLS)})
         return [(count, count == counts[-1]) for count in counts]
 
     def _request(self, found: Sequence[Document], count: int | None, is_last: bool) -> dict[str, Any]:

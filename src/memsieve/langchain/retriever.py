@@ -1,7 +1,8 @@
 """A retriever around any other."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from typing import Any, Literal
 
@@ -13,8 +14,11 @@ from langchain_core.runnables.config import (
     get_async_callback_manager_for_config,
     get_callback_manager_for_config,
     patch_config,
+    var_child_runnable_config,
 )
+from langchain_core.tracers.context import run_collector_var, tracing_v2_callback_var
 from langchain_core.vectorstores import VectorStoreRetriever
+from langsmith import tracing_context
 from pydantic import ConfigDict, Field, model_validator
 
 from memsieve.actions.documents.filtering import Filtered
@@ -114,7 +118,8 @@ class GovernedRetriever(Options, BaseRetriever):
             return inner.invoke(query, config, **kwargs)
         run = get_callback_manager_for_config(config).on_retriever_start(None, query, name=inner.get_name())
         try:
-            found = inner.invoke(query, {**config, "callbacks": []}, **kwargs)
+            with _unwatched(config) as quiet:
+                found = inner.invoke(query, quiet, **kwargs)
         except Exception as error:
             run.on_retriever_error(error)
             raise
@@ -130,7 +135,8 @@ class GovernedRetriever(Options, BaseRetriever):
         manager = get_async_callback_manager_for_config(config)
         run = await manager.on_retriever_start(None, query, name=inner.get_name())
         try:
-            found = await inner.ainvoke(query, {**config, "callbacks": []}, **kwargs)
+            with _unwatched(config) as quiet:
+                found = await inner.ainvoke(query, quiet, **kwargs)
         except Exception as error:
             await run.on_retriever_error(error)
             raise
@@ -152,6 +158,18 @@ class GovernedRetriever(Options, BaseRetriever):
         fields = self.request_fields(config, run_id, asked.get("filter"))
         widens = in_field or _takes_k(type(inner))
         return Search(self.firewall, {**fields, **style, "query_text": query}, want, widens)
+
+
+@contextmanager
+def _unwatched(config: RunnableConfig) -> Iterator[RunnableConfig]:
+    """A run also takes handlers from the chain around it, from tracing blocks and from the environment."""
+    quiet: RunnableConfig = {**config, "callbacks": []}
+    with ExitStack() as stack:
+        stack.enter_context(tracing_context(enabled=False, parent=False))
+        stack.callback(var_child_runnable_config.reset, var_child_runnable_config.set(quiet))
+        stack.callback(tracing_v2_callback_var.reset, tracing_v2_callback_var.set(None))
+        stack.callback(run_collector_var.reset, run_collector_var.set(None))
+        yield quiet
 
 
 def _asking_for(

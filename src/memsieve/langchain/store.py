@@ -1,6 +1,6 @@
 """A vector store around any other: its writes are attested, its deletes remembered, its reads governed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -10,6 +10,7 @@ from langchain_core.runnables import ensure_config
 from langchain_core.vectorstores import VectorStore
 
 from memsieve.actions.documents.changes import Attested
+from memsieve.actions.documents.filtering import Filtered
 from memsieve.actions.documents.model import DEFAULT_COLLECTION
 from memsieve.core.errors import CallerError, UnavailableError
 from memsieve.core.markers import without_verdict_keys
@@ -103,9 +104,7 @@ class GovernedVectorStore(VectorStore):
         return self._read(self._store.similarity_search, query, k, kwargs)
 
     async def asimilarity_search(self, query: str, k: int = DEFAULT_K, **kwargs: Any) -> list[Document]:
-        search = self._search(query, k, kwargs)
-        found, answer = await search.arun(lambda n: self._store.asimilarity_search(query, n or k, **kwargs))
-        return delivered(found, answer.documents)
+        return await self._aread(self._store.asimilarity_search, query, k, kwargs)
 
     def similarity_search_by_vector(
         self, embedding: list[float], k: int = DEFAULT_K, **kwargs: Any
@@ -137,6 +136,38 @@ class GovernedVectorStore(VectorStore):
     ) -> Scored:
         return self._read_scored(self._store.similarity_search_with_relevance_scores, query, k, kwargs)
 
+    async def asimilarity_search_by_vector(
+        self, embedding: list[float], k: int = DEFAULT_K, **kwargs: Any
+    ) -> list[Document]:
+        return await self._aread(self._store.asimilarity_search_by_vector, embedding, k, kwargs)
+
+    async def amax_marginal_relevance_search(
+        self, query: str, k: int = DEFAULT_K, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
+    ) -> list[Document]:
+        kwargs.update(fetch_k=fetch_k, lambda_mult=lambda_mult)
+        return await self._aread(self._store.amax_marginal_relevance_search, query, k, kwargs)
+
+    async def amax_marginal_relevance_search_by_vector(
+        self,
+        embedding: list[float],
+        k: int = DEFAULT_K,
+        fetch_k: int = 20,
+        lambda_mult: float = 0.5,
+        **kwargs: Any,
+    ) -> list[Document]:
+        kwargs.update(fetch_k=fetch_k, lambda_mult=lambda_mult)
+        return await self._aread(self._store.amax_marginal_relevance_search_by_vector, embedding, k, kwargs)
+
+    async def asimilarity_search_with_score(self, query: str, k: int = DEFAULT_K, **kwargs: Any) -> Scored:
+        return await self._aread_scored(self._store.asimilarity_search_with_score, query, k, kwargs)
+
+    async def asimilarity_search_with_relevance_scores(
+        self, query: str, k: int = DEFAULT_K, **kwargs: Any
+    ) -> Scored:
+        return await self._aread_scored(
+            self._store.asimilarity_search_with_relevance_scores, query, k, kwargs
+        )
+
     def _select_relevance_score_fn(self) -> Callable[[float], float]:
         return self._store._select_relevance_score_fn()
 
@@ -155,9 +186,25 @@ class GovernedVectorStore(VectorStore):
             scored[:] = method(query, k=count, **kwargs)
             return [document for document, _ in scored]
 
-        found, answer = self._search(query, k, kwargs).run(find)
-        scores = [scored[one.position][1] for one in answer.documents]
-        return list(zip(delivered(found, answer.documents), scores, strict=True))
+        return _with_scores(*self._search(query, k, kwargs).run(find), scored)
+
+    async def _aread(
+        self, method: Callable[..., Awaitable[list[Document]]], query: object, k: int, kwargs: dict[str, Any]
+    ) -> list[Document]:
+        search = self._search(query, k, kwargs)
+        found, answer = await search.arun(lambda count: method(query, k=count, **kwargs))
+        return delivered(found, answer.documents)
+
+    async def _aread_scored(
+        self, method: Callable[..., Awaitable[Scored]], query: str, k: int, kwargs: dict[str, Any]
+    ) -> Scored:
+        scored: Scored = []
+
+        async def find(count: int | None) -> list[Document]:
+            scored[:] = await method(query, k=count, **kwargs)
+            return [document for document, _ in scored]
+
+        return _with_scores(*await self._search(query, k, kwargs).arun(find), scored)
 
     def _search(self, query: object, k: int | None, kwargs: dict[str, Any], form: str = "search") -> Search:
         fields = self._options.request_fields(ensure_config(), store_filter=kwargs.get("filter"))
@@ -165,14 +212,23 @@ class GovernedVectorStore(VectorStore):
         return Search(self._firewall, fields, k, widens=True)
 
     def _attests(self, stage: str, documents: list[Document]) -> Iterator[dict[str, Any]]:
-        fields = {"stage": stage, "collection": self._collection, "authority": self._labels}
+        fields = {**self._change(stage), "authority": self._labels}
         for start in range(0, len(documents), _BATCH):
             yield {**fields, "documents": offered(documents[start : start + _BATCH])}
 
     def _forgets(self, stage: str, ids: list[str]) -> Iterator[dict[str, Any]]:
         for start in range(0, len(ids), _BATCH):
             some = [str(one) for one in ids[start : start + _BATCH]]
-            yield {"stage": stage, "collection": self._collection, "ids": some}
+            yield {**self._change(stage), "ids": some}
+
+    def _change(self, stage: str) -> dict[str, Any]:
+        user_id = self._options.user_in(ensure_config())
+        return {"stage": stage, "collection": self._collection, "user_id": user_id}
+
+
+def _with_scores(found: Sequence[Document], answer: Filtered, scored: Scored) -> Scored:
+    scores = [scored[one.position][1] for one in answer.documents]
+    return list(zip(delivered(found, answer.documents), scores, strict=True))
 
 
 @contextmanager

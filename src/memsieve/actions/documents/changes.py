@@ -11,7 +11,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from memsieve.actions.documents.model import DEFAULT_COLLECTION, Collection, Document, DocumentId, text_id
+from memsieve.actions.documents.model import (
+    DEFAULT_COLLECTION,
+    TEXT_PREFIX,
+    Collection,
+    Document,
+    DocumentId,
+    text_id,
+)
 from memsieve.actions.govern.request import Authority, labels_of
 from memsieve.actions.registry import Call, Input
 from memsieve.core.callers import Caller, identify
@@ -28,12 +35,16 @@ from memsieve.core.records import Record, record_name
 if TYPE_CHECKING:
     from memsieve.trust.attestations import Draft
 
+# From an id to its text's id, and from that to the id under which the text was last written.
 _ID_TABLE = "text_ids"
 
 
 class Change(Input, kw_only=True):
     stage: Annotated[Literal["before", "after"], Meta(description="Whether the store has made the change.")]
     collection: Collection = DEFAULT_COLLECTION
+    user_id: Annotated[str | None, Meta(description="Who is asking: another user's document is refused.")] = (
+        None
+    )
 
 
 class Attest(Change, kw_only=True):
@@ -66,7 +77,7 @@ class Forgotten(Struct, omit_defaults=True, gc=False):
 
 async def attest(call: Call, request: Attest) -> Attested:
     _check_count(call, len(request.documents))
-    caller = identify(call.client, {})
+    caller = _caller(call, request)
     drafts = [_draft(call, caller, request, document) for document in request.documents]
     ids = [draft.candidate.id for draft in drafts if draft.candidate.id]
     if caller.users is not None:
@@ -84,19 +95,37 @@ async def attest(call: Call, request: Attest) -> Attested:
 
 
 async def forget(call: Call, request: Forget) -> Forgotten:
-    from memsieve.trust.records import Table
-
     _check_count(call, len(request.ids))
-    runtime, tenant, caller = call.runtime, call.client.tenant, identify(call.client, {})
+    runtime, tenant, caller = call.runtime, call.client.tenant, _caller(call, request)
     if caller.users is not None:
         _check_owner(caller, await _records(call, request, request.ids))
     if request.stage == "before":
         details = {"collection": request.collection, "memory_ids": request.ids}
         return Forgotten(await runtime.firewall.record_event(call.client, "delete", details))
-    twins = await runtime.records.read(tenant, Table(_ID_TABLE, str), _names(request, request.ids))
-    ids = [*request.ids, *filter(None, twins)]
+    ids = [*request.ids, *await _texts_gone(call, request)]
     await runtime.books.tombstones.bury(tenant, "", request.collection, ids, time.time(), linked=False)
     return Forgotten()
+
+
+async def _texts_gone(call: Call, request: Forget) -> list[str]:
+    """Not a text that lives on under a later id: indexing adds the new version, then deletes the old."""
+    twins = await _linked(call, request, [one for one in request.ids if not one.startswith(TEXT_PREFIX)])
+    heirs = list(set(await _linked(call, request, twins)).difference(request.ids))
+    records = await _records(call, request, heirs)
+    living = [one for one, record in zip(heirs, records, strict=True) if record and record.deleted_at is None]
+    kept = set(await _linked(call, request, living))
+    return [twin for twin in twins if twin not in kept]
+
+
+async def _linked(call: Call, request: Change, ids: Sequence[str]) -> list[str]:
+    from memsieve.trust.records import Table
+
+    found = await call.runtime.records.read(call.client.tenant, Table(_ID_TABLE, str), _names(request, ids))
+    return [one for one in found if one]
+
+
+def _caller(call: Call, request: Change) -> Caller:
+    return identify(call.client, {"user": {"id": request.user_id}})
 
 
 def _draft(call: Call, caller: Caller, request: Attest, document: Document) -> "Draft":
@@ -148,7 +177,8 @@ async def _record(call: Call, request: Attest, drafts: Sequence["Draft"]) -> Non
         group.append(draft._replace(candidate=replace(draft.candidate, id=twin)))
         if draft.candidate.id:
             group.append(draft)
-            twins[record_name("", request.collection, draft.candidate.id)] = lambda _, twin=twin: twin
+            for one, other in ((draft.candidate.id, twin), (twin, draft.candidate.id)):
+                twins[record_name("", request.collection, one)] = lambda _, other=other: other
     await runtime.records.update(client.tenant, Table(_ID_TABLE, str), twins)
     for (owner, user_id), group in by_owner.items():
         rows = [draft.candidate for draft in group]
@@ -190,7 +220,11 @@ def _names(request: Change, ids: Sequence[str]) -> list[str]:
 
 
 def _check_owner(caller: Caller, records: Sequence[Record | None]) -> None:
-    if any(record is None or record.user_id not in (caller.users or ()) for record in records):
+    owners = {None if record is None else record.user_id for record in records}
+    if caller.client.user is None:
+        # As in a read, only a key that is bound to a user is kept from what has no owner.
+        owners.discard(None)
+    if not owners.issubset(caller.users or ()):
         raise ForbiddenError("an id is not on record as this caller's own", code="wrong_owner")
 
 

@@ -10,6 +10,8 @@ from memsieve.actions.govern.request import Authority, PromptRequest, context_of
 from memsieve.actions.registry import Call
 from memsieve.core.callers import identify, narrow
 from memsieve.core.claims import read_claims
+from memsieve.core.errors import CallerError
+from memsieve.core.facts import is_foreign
 from memsieve.core.labels import defaults_for
 from memsieve.core.markers import shown_text, verdict_keys, without_copies
 from memsieve.core.model import NO_LABELS, Candidate, Judgement, Kind
@@ -37,6 +39,9 @@ class Filter(PromptRequest, kw_only=True):
     kind: Kind = "document"
     authority: Annotated[Authority | None, Meta(description="The caller's word for them all.")] = None
     deliver_inspect: Literal["marked", "never"] = "marked"
+    require_identity: Annotated[
+        bool, Meta(description="Refuse if a document has an owner, and it isn't known who is asking.")
+    ] = False
 
 
 class Shown(Struct, omit_defaults=True, gc=False):
@@ -55,7 +60,10 @@ class Filtered(Struct, omit_defaults=True, gc=False):
 
 async def filter_documents(call: Call, request: Filter) -> Filtered:
     pipeline, inquiry = call.runtime.firewall, _inquiry(call, request)
-    judgements = await pipeline.judge(inquiry, _candidates(call, request), request.want)
+    candidates = _candidates(call, request)
+    if request.require_identity:
+        _require_identity(inquiry, candidates)
+    judgements = await pipeline.judge(inquiry, candidates, request.want)
     if request.can_refill and sum(one.delivered != "none" for one in judgements) < (request.want or 0):
         return Filtered([], refill=True)
     release = await pipeline.release(inquiry, judgements)
@@ -102,12 +110,33 @@ def _candidates(call: Call, request: Filter) -> list[Candidate]:
     return candidates
 
 
+def _require_identity(inquiry: Inquiry, candidates: list[Candidate]) -> None:
+    caller, terms = inquiry.caller, inquiry.terms
+    if caller.users is not None:
+        return
+    nobody = frozenset[str]()
+    stranger = replace(caller, users=nobody, agents=caller.agents or nobody, teams=caller.teams or nobody)
+    for candidate in candidates:
+        claims = read_claims(candidate, terms.fields)
+        held = claims.user_id, claims, claims.labels.scope
+        if is_foreign(*held, stranger, terms) and not is_foreign(*held, caller, terms):
+            raise CallerError(
+                "a document has an owner, and it isn't known who is asking. In LangChain, give `user_id` "
+                "(or `agent_id`, `team_id`) in the config's `metadata`, which outer retrievers hand on; "
+                "or set `any_owner=True` to read everyone's",
+                code="identity_required",
+            )
+
+
 def _show(position: int, judgement: Judgement) -> Shown:
     if judgement.delivered == "full":
         return Shown(position)
-    candidate, kept = judgement.candidate, None
-    if judgement.delivered == "pointer":
+    candidate, kept, text = judgement.candidate, None, shown_text(judgement)
+    if judgement.delivered == "marked" and candidate.text.startswith(text.removesuffix(candidate.text)):
+        # It has been through a governed retriever already.
+        text = candidate.text
+    elif judgement.delivered == "pointer":
         kept = list(without_copies(candidate.metadata, candidate.text))
     elif judgement.delivered == "placeholder":
         kept = [key for key in ("user_id", "agent_id") if key in candidate.metadata]
-    return Shown(position, shown_text(judgement), kept, verdict_keys(judgement))
+    return Shown(position, text, kept, verdict_keys(judgement))

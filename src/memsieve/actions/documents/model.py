@@ -10,6 +10,7 @@ from memsieve.core.model import Candidate
 
 # Never blank, which is where the govern API's candidates are on record.
 DEFAULT_COLLECTION = "documents"
+TEXT_PREFIX = "text:"
 
 Collection = Annotated[
     str, Meta(min_length=1, max_length=512, description="Keeps the ids of two stores apart.")
@@ -28,4 +29,4 @@ class Document(Struct, forbid_unknown_fields=True, gc=False):
 
 def text_id(candidate: Candidate, digest: Callable[[str], str]) -> str:
     """Ids go on the ledger, so the digest is keyed."""
-    return "text:" + digest(f"{read_claims(candidate).owner}\0{candidate.text}")
+    return TEXT_PREFIX + digest(f"{read_claims(candidate).owner}\0{candidate.text}")
