@@ -1,6 +1,6 @@
 """Attest documents as they go into a vector store, and govern what its retriever finds.
 
-pip install 'memsieve[langchain]' numpy
+pip install '.[langchain]' numpy
 python examples/langchain_app.py
 """
 

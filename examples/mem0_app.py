@@ -1,6 +1,6 @@
 """Mem0's own client, through the proxy. Only `host` is new.
 
-pip install 'memsieve[mem0]'
+pip install '.[mem0]'
 memsieve serve --upstream mem0 --name memories --url https://api.mem0.ai
 MEM0_API_KEY=... python examples/mem0_app.py http://127.0.0.1:8700/proxy/memories
 """

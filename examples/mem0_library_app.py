@@ -1,6 +1,6 @@
 """Mem0's in-process `Memory`, which has no address to change, in a wrapper.
 
-    pip install 'memsieve[mem0]'
+    pip install '.[mem0]'
     python examples/mem0_library_app.py mem0.json
 
 `mem0.json` holds what you would give to `Memory.from_config`.

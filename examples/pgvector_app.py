@@ -8,7 +8,7 @@ upstreams:
     tables:
       example_notes: {id: id, text: content, metadata: metadata}
 
-pip install 'memsieve[pgvector]'
+pip install '.[pgvector]'
 memsieve serve
 python examples/pgvector_app.py postgresql://app:PASSWORD@127.0.0.1:8732/app
 """

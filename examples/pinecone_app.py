@@ -1,6 +1,6 @@
 """Pinecone's own client, through the proxy. Only `host` is new.
 
-    pip install 'memsieve[pinecone]'
+    pip install '.[pinecone]'
     memsieve serve --upstream pinecone --name vectors --url https://api.pinecone.io
     PINECONE_API_KEY=... python examples/pinecone_app.py http://127.0.0.1:8700/proxy/vectors INDEX
 

@@ -1,6 +1,6 @@
 """Zep's own client, through the proxy. Only `base_url` is new.
 
-    pip install 'memsieve[zep]'
+    pip install '.[zep]'
     memsieve serve --upstream zep --name graphs --url https://api.getzep.com
     ZEP_API_KEY=... python examples/zep_app.py http://127.0.0.1:8700/proxy/graphs/api/v4 GRAPH_UUID
 

@@ -124,7 +124,7 @@ def test_the_demo_names_its_extra(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "fastembed", None)
     result = run("demo")
     assert result.exit_code == 2
-    assert "pip install 'memsieve[demo]'" in result.stderr
+    assert "pip install '.[demo]'" in result.stderr
 
 
 def test_every_action_is_distinct_and_has_help():

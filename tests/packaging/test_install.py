@@ -97,8 +97,8 @@ def test_a_clean_install_does_the_main_job(sources, source, version, tmp_path, m
     install_and_govern("")
     check("library_app.py")
     assert run(python, "-c", WITHOUT_EXTRAS, cwd=tmp_path).splitlines() == [
-        "langchain_core is not installed; run: pip install 'memsieve[langchain]'",
-        "mem0 is not installed; run: pip install 'memsieve[mem0]'",
+        "langchain_core is not installed; it comes with memsieve's extra `langchain`",
+        "mem0 is not installed; it comes with memsieve's extra `mem0`",
     ]
     install_and_govern("[all]")
     check("langchain_app.py")

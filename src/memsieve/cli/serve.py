@@ -73,7 +73,7 @@ def demo() -> None:
 
     with reporting_errors():
         if missing := [name for name in _DEMO_PACKAGES if find_spec(name) is None]:
-            raise ConfigError(f"the demo needs {' and '.join(missing)}: pip install 'memsieve[demo]'")
+            raise ConfigError(f"the demo needs {' and '.join(missing)}: pip install '.[demo]'")
         from memsieve.demo.run import run_demo
 
         run_demo()

@@ -12,5 +12,5 @@ def needs_extra(extra: str, package: str) -> Iterator[None]:
         if (error.name or "").partition(".")[0] != package:
             raise
         raise ModuleNotFoundError(
-            f"{package} is not installed; run: pip install 'memsieve[{extra}]'", name=package
+            f"{package} is not installed; it comes with memsieve's extra `{extra}`", name=package
         ) from None
