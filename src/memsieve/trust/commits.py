@@ -3,6 +3,7 @@
 What speaks against a new text is on record before the commit. What speaks for it comes only after.
 """
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -12,7 +13,7 @@ from typing import NamedTuple, TypeVar
 from msgspec.structs import replace
 
 from memsieve.core.callers import Client
-from memsieve.core.claims import Claims
+from memsieve.core.claims import Claims, earliest
 from memsieve.core.judge import binding_of
 from memsieve.core.labels import lower, restrictions
 from memsieve.core.model import NO_LABELS
@@ -25,6 +26,7 @@ from memsieve.trust.records import MEMORIES
 T = TypeVar("T")
 
 _NAMES_AT_ONCE = 1000
+_USERS_AT_ONCE = 50
 # A sweep covers rows of its own instant, and the same transaction's later rows must outlive it.
 _MOMENT = 0.001
 
@@ -33,6 +35,9 @@ class NewText(NamedTuple):
     draft: Draft
     # Whether it came with the write, and wasn't made of what the store held.
     supplied: bool
+    # Whether its row is new to the table, so that an earlier one with its id is gone.
+    inserted: bool
+    at: float
 
 
 class Written(NamedTuple):
@@ -42,6 +47,7 @@ class Written(NamedTuple):
     user_id: str | None
     provenance: Provenance
     supplied: bool
+    inserted: bool
     # For a fact, what the onlooker is told once it is attested.
     told: tuple[Write, Kept] | None = None
 
@@ -57,6 +63,8 @@ class Amended(NamedTuple):
     memory_id: str
     before: Claims
     after: Claims
+    # Whether the write came with that text.
+    supplied: bool
 
     @property
     def action(self) -> str:
@@ -90,20 +98,35 @@ async def stage(books: Books, client: Client, upstream: str, texts: Sequence[New
         by_user[text.draft.claims.user_id].append(position)
     staged: dict[int, Written] = {}
     now, onlooker = time.time(), books.attestations.onlooker
-    for user_id, positions in by_user.items():
+
+    async def stage_for(user_id: str | None) -> None:
+        positions = by_user[user_id]
         vouched = await books.attestations.vouch_for(client, [texts[at].draft for at in positions], now)
         for at, (digest, provenance) in zip(positions, vouched, strict=True):
-            draft, supplied = texts[at]
+            draft, supplied, inserted, began = texts[at]
+            provenance = replace(provenance, born_at=earliest(provenance.born_at, began))
             row, claims, told = draft.candidate, draft.claims, None
             if supplied and onlooker is not None:
                 owners = claims.owner, user_id
                 write = Write(
-                    "", upstream, client.name, now, {digest: provenance}, provenance, *owners, row.collection
+                    "",
+                    upstream,
+                    client.name,
+                    began,
+                    {digest: provenance},
+                    provenance,
+                    *owners,
+                    row.collection,
                 )
                 if sketch := onlooker.sketch(client, write, [draft]):
                     told = replace(write, sketch=sketch), Kept(row.id, row.text, *owners)
             binding = binding_of(digest, claims.owner)
-            staged[at] = Written(row.collection, row.id, binding, user_id, provenance, supplied, told)
+            staged[at] = Written(
+                row.collection, row.id, binding, user_id, provenance, supplied, inserted, told
+            )
+
+    for users in _parts(list(by_user), _USERS_AT_ONCE):
+        await asyncio.gather(*map(stage_for, users))
     return [staged[at] for at in range(len(texts))]
 
 
@@ -162,7 +185,9 @@ class Commit:
     def _restrict(self, name: str, record: Record | None) -> Record:
         found = record or NO_RECORD
         texts = [one for one in self._stored[name] if isinstance(one, Written)]
-        if found.deleted_at is None and all(one.binding == found.attested for one in texts):
+        if found.deleted_at is None and all(
+            one.binding == found.attested and not one.inserted for one in texts
+        ):
             self._restricted[name] = record, found
             return found
         labels = reduce(lower, (one.provenance.labels for one in texts))
@@ -173,8 +198,14 @@ class Commit:
 
     def _apply(self, record: Record, change: Written | Amended) -> Record:
         if isinstance(change, Amended):
-            return amended(record, self._client, change.before, change.after)
+            record = amended(record, self._client, change.before, change.after)
+            if change.supplied and max(record.deleted_at or 0, record.touched_at or 0) <= self._at:
+                return replace(record, touched_at=self._at, deleted_at=None, deleted_linked=False)
+            return record
         if change.supplied:
+            if change.inserted and (record.written_at or 0) <= self._at:
+                # After a DROP or a TRUNCATE the same text is a new memory, and no repeat of the old one.
+                record = replace(record, attested=None)
             return attested(
                 record, change.binding, change.user_id, change.provenance, self._client.name, self._at
             )
@@ -194,5 +225,5 @@ def _restricts(change: Written | Amended) -> bool:
     )
 
 
-def _parts(items: list[T]) -> Iterator[list[T]]:
-    return (items[start : start + _NAMES_AT_ONCE] for start in range(0, len(items), _NAMES_AT_ONCE))
+def _parts(items: list[T], size: int = _NAMES_AT_ONCE) -> Iterator[list[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))

@@ -52,6 +52,8 @@ class Relation(Struct, frozen=True):
     children: tuple[Name, ...]
     # The tables whose rows a delete from this one takes with it.
     cascades: tuple[Name, ...]
+    # Those, and the tables whose rows a foreign key changes after a delete or an update of this one.
+    alters: tuple[Name, ...]
     triggers: tuple[str, ...]
     # What its definition as a view, or its rules, use.
     reads: tuple[Name, ...]
@@ -207,10 +209,11 @@ class Catalogue:
             waiting += further - seen
             seen |= further
 
-    def cascades_to_governed(self, relation: Relation) -> bool:
+    def cascades_to_governed(self, relation: Relation, *, deleting: bool) -> bool:
         seen, waiting = {relation}, [relation]
         while waiting:
-            further = set(self._named(waiting.pop().cascades)) - seen
+            one = waiting.pop()
+            further = set(self._named(one.cascades if deleting else one.alters)) - seen
             if any(map(self.declaration, further)):
                 return True
             seen |= further
@@ -249,7 +252,7 @@ def _is_revealing(thing: Relation | Function) -> bool:
 
 def _mentions(entry: _Entry) -> Iterator[str]:
     for one in entry.relations:
-        yield from (name for _, name in one.parents + one.children + one.cascades + one.reads)
+        yield from (name for _, name in one.parents + one.children + one.alters + one.reads)
         yield from one.calls + one.triggers
     for function in entry.functions:
         if not function.is_native:

@@ -23,6 +23,10 @@ SELECT pg_catalog.json_build_object('relations', ARRAY(
     'cascades', ARRAY(
       SELECT (SELECT name FROM named WHERE oid = conrelid) FROM pg_catalog.pg_constraint
       WHERE confrelid = c.oid AND conrelid <> c.oid AND confdeltype = 'c'),
+    'alters', ARRAY(
+      SELECT (SELECT name FROM named WHERE oid = conrelid) FROM pg_catalog.pg_constraint
+      WHERE confrelid = c.oid AND conrelid <> c.oid
+        AND (confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd'))),
     'triggers', ARRAY(
       SELECT (SELECT proname FROM pg_catalog.pg_proc WHERE oid = tgfoid) FROM pg_catalog.pg_trigger
       WHERE tgrelid = c.oid AND NOT tgisinternal),

@@ -11,6 +11,8 @@ from memsieve.upstreams.postgres.syntax import Node, Shape, last_name, names, qu
 
 # For each column, the constants and parameters that go into it, or `None` if they can't be told.
 Given = dict[str, list[Node] | None]
+# In place of a row as it was before an upsert, if there may have been one that the statement can't see.
+UNSEEN = b"[]"
 
 
 def plan_write(shape: Shape, uses: Uses, alias: str, source: Source) -> tuple[Plan, str | None]:
@@ -42,7 +44,11 @@ def plan_write(shape: Shape, uses: Uses, alias: str, source: Source) -> tuple[Pl
             is_supplied = updated[column] is not None or (is_closed and not _reads_row(value, alias, source))
         if is_supplied:
             resupplied.add(column)
-    if source.id in updated and (shape.kind == "UpdateStmt" or source.text not in resupplied):
+    if (
+        source.id in updated
+        and (shape.kind == "UpdateStmt" or source.text not in resupplied)
+        and not _keeps_id(node, assignments, source)
+    ):
         raise refusal(
             f"what is known of a memory is bound to {source.id}, so that can't be changed",
             "Delete the row, and insert a new one.",
@@ -54,14 +60,19 @@ def plan_write(shape: Shape, uses: Uses, alias: str, source: Source) -> tuple[Pl
 
     others = list(from_items([*node.get("fromClause", ()), *node.get("usingClause", ())]))
     projection = Projection(returning.get("exprs", ()), alias, source, [True, *(False for _ in others)])
-    # A value may be made of the row's own text if it goes where a withheld row shows nothing.
-    own = (
-        [value for column, value in assignments if column not in source.free]
-        if len(uses.sources) == 1
-        else []
-    )
+    # A value may be made of the row's own text if it goes where a withheld row shows nothing, and the row
+    # doesn't get a new text, and so a new verdict, at the same time.
+    own = [
+        value
+        for column, value in (assignments if len(uses.sources) == 1 else ())
+        if column not in source.free
+        and (column == source.text or source.text not in updated or not _reads_text(value, source))
+    ]
     exposure = uses.exposure(node, projection.shown, own)
-    expressions = [*source.expressions(alias), _earlier(alias, source) if assignments else b"NULL"]
+    earlier = _earlier(alias, source) if assignments else b"NULL"
+    if assignments and shape.kind == "InsertStmt":
+        earlier = _or_unseen(earlier, alias, source, uses)
+    expressions = [*source.expressions(alias), earlier]
     added = b"\n%b %b" % (b"," if returning else b"RETURNING", hidden_columns(expressions))
     template = shape.template((len(shape.text), len(shape.text), added))
     writing = Writing(
@@ -88,6 +99,32 @@ def _earlier(alias: str, source: Source) -> bytes:
     return (
         b"(SELECT pg_catalog.to_json(ARRAY[%b]) FROM %b memsieve_earlier "
         b"WHERE memsieve_earlier.%b = %b.%b LIMIT 1)" % (cells, table, key, quoted(alias), key)
+    )
+
+
+def _or_unseen(earlier: bytes, alias: str, source: Source, uses: Uses) -> bytes:
+    """An upsert also changes a row that was committed after it began. Only a new row has no `xmax`."""
+    is_partitioned = any(one.kind == "p" for one in uses.catalogue.relations(source.name, source.schema))
+    # A partitioned table doesn't give out its system columns.
+    unseen = b"true" if is_partitioned else b"%b.xmax::pg_catalog.text <> '0'" % quoted(alias)
+    return b"COALESCE(%b, CASE WHEN %b THEN '%b'::pg_catalog.json END)" % (earlier, unseen, UNSEEN)
+
+
+def _keeps_id(node: Node, assignments: list[tuple[str, Node]], source: Source) -> bool:
+    """`ON CONFLICT (id) DO UPDATE SET id = excluded.id` is how a row that exists is returned."""
+    keys = node.get("onConflictClause", {}).get("infer", {}).get("indexElems", ())
+    value = dict(assignments)[source.id].get("ColumnRef", {}).get("fields", ())
+    return names(value) == ["excluded", source.id] and source.id in [
+        key["IndexElem"].get("name") for key in keys
+    ]
+
+
+def _reads_text(value: Node, source: Source) -> bool:
+    """By its column, or as a part of the whole row."""
+    references = [names(node["ColumnRef"]["fields"]) for node in walk(value) if "ColumnRef" in node]
+    return any(
+        parts[0] != "excluded" and (parts[-1] == source.text or parts[-1] not in source.columns)
+        for parts in references
     )
 
 

@@ -112,6 +112,28 @@ class Desk:
         self.trace_id = (await self._pipeline.release(inquiry, judgements)).trace_id
         return judgements
 
+    async def govern_repeated(
+        self,
+        inquiry: Inquiry,
+        candidates: Sequence[Candidate],
+        places: Sequence[int],
+        want: int | None,
+        last: bool,
+    ) -> list[Judgement] | None:
+        """As `govern`, where a join repeats memories: `places` has each row's among the candidates."""
+        judgements = await self._pipeline.judge(inquiry, candidates)
+        delivered = [at for at, place in enumerate(places) if judgements[place].delivered != "none"]
+        if want is not None and len(delivered) >= want:
+            places = places[: delivered[want - 1] + 1]
+        elif not last:
+            return None
+        self.trace_id = (await self._pipeline.release(inquiry, judgements[: max(places) + 1])).trace_id
+        return [judgements[place] for place in places]
+
+    async def withholds(self, inquiry: Inquiry, candidates: Sequence[Candidate]) -> bool:
+        judgements = await self._pipeline.judge(inquiry, candidates)
+        return any(one.delivered not in ("full", "marked") for one in judgements)
+
     async def record(self, action: str, route: str, **details: object) -> None:
         details = {"upstream": self.terms.upstream, "route": route, **details}
         self.trace_id = await self._pipeline.record_event(self._client, action, details)

@@ -119,6 +119,8 @@ class Executor:
             if not portal.is_described:
                 self.describe(portal, drop)
             try:
+                if not plan.writing and self.transaction.changes:
+                    yield from self.transaction.stage()
                 yield from (self._writes if plan.writing else self._reads).execute(portal, most)
             except ChangedColumnsError:
                 self._lookups.doubt(portal.statement.shape)

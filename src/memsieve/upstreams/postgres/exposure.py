@@ -76,7 +76,7 @@ class Uses:
             if "ColumnRef" in value:
                 parts = names(value["ColumnRef"]["fields"])
                 if _may_hold_text(parts, own if parts == [""] else scope):
-                    if fate != "test":
+                    if fate != "test" and id(value) not in kept:
                         return Exposure(".".join(part or "*" for part in parts), True)
                     computes = True
                 continue
@@ -104,9 +104,23 @@ class Uses:
                 return "escape"
             return "test" if fate == "output" and last_name(node["funcname"]) in _MEASURES else fate
         # A subquery can hand a value to any of its calls under another name.
-        if "subselect" in node and not all(self.is_pure(one) for one in walk(node) if "funcname" in one):
+        is_counted = _only_counts(node)
+        if ("subselect" in node or is_counted) and not all(
+            self.is_pure(one) for one in walk(node) if "funcname" in one
+        ):
             return "escape" if fate == "test" else fate
-        return fate
+        return "test" if is_counted and fate == "output" else fate
+
+
+def _only_counts(node: Node) -> bool:
+    """EXISTS, or a query that uses no column of its one subquery, as an ORM's `count(*)` does."""
+    if node.get("subLinkType") == "EXISTS_SUBLINK":
+        return True
+    if "limitOption" not in node or "withClause" in node:
+        return False
+    if [list(item) for item in node.get("fromClause", ())] != [["RangeSubselect"]]:
+        return False
+    return not any("ColumnRef" in one for one in walk([node[key] for key in node if key != "fromClause"]))
 
 
 def from_items(items: Iterable[Node]) -> Iterator[tuple[Node, tuple[Node, ...]]]:

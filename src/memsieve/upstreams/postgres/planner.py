@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from memsieve.upstreams.postgres.altering import keeps_governed
 from memsieve.upstreams.postgres.catalogue import (
     NOTIFYING,
     Catalogue,
@@ -37,22 +38,6 @@ _KEEP_CATALOGUE = (
 _DEFINITIONS = _kinds("View CreateFunction Grant Comment Prepare")
 _UPKEEP = _kinds(
     "Create Index Reindex Cluster Vacuum Lock CreateStats CreateSeq AlterSeq AlterTable Drop Truncate"
-)
-# Others, such as a change of type or a detached partition, can take text out of its governed column.
-_ALTERATIONS = frozenset(
-    f"AT_{name}"
-    for name in (
-        *(
-            "AddColumn",
-            "AddConstraint",
-            "DropConstraint",
-            "ValidateConstraint",
-            "ColumnDefault",
-            "AddIdentity",
-        ),
-        *("SetNotNull", "DropNotNull", "SetStatistics", "SetStorage", "SetRelOptions", "ResetRelOptions"),
-        *("AttachPartition", "ChangeOwner", "EnableRowSecurity", "ForceRowSecurity", "ClusterOn"),
-    )
 )
 _DIRECTLY = "Run it on a direct connection to the database."
 _PLAIN_COLUMNS = (
@@ -110,6 +95,7 @@ class _Planner:
         self._uses = Uses(catalogue)
         self._unjudged: list[str] = []
         self._destroys: list[str] = []
+        self._guard = Guard.NOTHING
         # The tables that the statement changes, wherever in it, each with the kind of change.
         self._targets = {
             id(node[kind]["relation"]): kind
@@ -129,6 +115,8 @@ class _Planner:
         if shape.node.get("behavior") == "DROP_CASCADE" or shape.kind in ("DropOwnedStmt", "DropdbStmt"):
             self._destroys.append("whatever depends on what it names")
         found = self._governed() if self._uses.sources else Plan()
+        if self._guard > found.guard:
+            found = replace(found, guard=self._guard)
         if self._destroys:
             found = replace(found, permissions=(*found.permissions, "delete"), destroys=tuple(self._destroys))
         if self._unjudged:
@@ -160,8 +148,18 @@ class _Planner:
                 self._require_harmless(relation)
             for trigger in catalogue.called(relation.triggers) if change else ():
                 self._require_harmless(trigger)
-            if change in ("DeleteStmt", "MergeStmt") and catalogue.cascades_to_governed(relation):
+            if change in ("DeleteStmt", "MergeStmt") and catalogue.cascades_to_governed(
+                relation, deleting=True
+            ):
                 self._destroys.append(f"the rows that refer to {relation.schema}.{relation.name}")
+            only_adds = change == shape.kind == "InsertStmt" and "onConflictClause" not in shape.node
+            if (
+                change not in (None, "CopyStmt")
+                and not only_adds
+                and catalogue.cascades_to_governed(relation, deleting=False)
+            ):
+                # If a foreign key's action fails, the error quotes the governed row.
+                self._guard = Guard.ROWS
 
     def _note_upkeep(self, node: Node, relation: Relation) -> None:
         if self._shape.kind in ("DropStmt", "TruncateStmt"):
@@ -271,17 +269,11 @@ class _Planner:
         shape, uses = self._shape, self._uses
         sources = list(uses.sources.values())
         commands = [one["AlterTableCmd"] for one in shape.node.get("cmds", ())]
-        derives = any(one.get("contype") == "CONSTR_GENERATED" for one in walk(commands)) and any(
-            last_name(one["typeName"]["names"]) != "tsvector" for one in walk(commands) if "colname" in one
-        )
-        if (
-            derives
-            or any(one["subtype"] not in _ALTERATIONS for one in commands)
-            or not all(
-                map(
-                    uses.is_pure,
-                    (call for call in shape.calls if any("ColumnRef" in one for one in walk(call))),
-                )
+        altered = uses.sources.get(id(shape.node.get("relation")))
+        if not keeps_governed(commands, altered, self._catalogue) or not all(
+            map(
+                uses.is_pure,
+                (call for call in shape.calls if any("ColumnRef" in one for one in walk(call))),
             )
         ):
             raise refusal(f"this change could take text out of {sources[0]}", _DIRECTLY)

@@ -14,7 +14,7 @@ from memsieve.upstreams.postgres.wire import Bind, Field
 
 # One ledger entry covers at most this much of a result.
 BATCH_ROWS = 500
-_BATCH_BYTES = 4 << 20
+BATCH_BYTES = 4 << 20
 _WITH_HOLD = 0x20
 _ROW = ord("D")
 
@@ -65,6 +65,8 @@ class Portal:
         self.completion: bytes | None = None
         # The texts that a write's markers were taken out of.
         self.marked: set[str] = set()
+        # The verdicts that were taken out of its metadata.
+        self.verdicts: set[bytes] = set()
 
     @property
     def outlives_transaction(self) -> bool:
@@ -116,7 +118,7 @@ class Inflow:
     def batch(self, most: int) -> Steps[list[bytes]]:
         """Empty at the end."""
         link, rows = self._link, self._rows
-        while link.expected and len(rows) < most and self._size < _BATCH_BYTES:
+        while link.expected and len(rows) < most and self._size < BATCH_BYTES:
             yield None
         if link.skipping:
             raise SkippedError

@@ -5,7 +5,7 @@ from collections import deque
 from memsieve.firewall import Inquiry
 from memsieve.upstreams.postgres import wire
 from memsieve.upstreams.postgres.desk import Desk
-from memsieve.upstreams.postgres.link import EXECUTED, Answer, Link, Steps
+from memsieve.upstreams.postgres.link import EXECUTED, Answer, Link, Steps, drop
 from memsieve.upstreams.postgres.owners import implied_users
 from memsieve.upstreams.postgres.portals import BATCH_ROWS, Inflow, Portal
 from memsieve.upstreams.postgres.wire import Bind, Cell
@@ -17,6 +17,12 @@ _MOST_REFILLED = 4000
 # One that streams can't be run again, so it starts with room, and stops when it has enough.
 _STREAMED_ROOM = 32
 _MOST_ROWS = (1 << 31) - 1
+# An HNSW index gives no more rows than this setting, whatever the limit. pgvector allows up to 1,000.
+_WIDEN_INDEX = b"""SELECT pg_catalog.set_config('memsieve.ef_search', was, true),
+    pg_catalog.set_config('hnsw.ef_search', GREATEST(was::pg_catalog.int4, LEAST(%d, 1000))::pg_catalog.text, true)
+    FROM pg_catalog.current_setting('hnsw.ef_search', true) was WHERE was <> ''"""
+_RESTORE_INDEX = b"""SELECT pg_catalog.set_config('hnsw.ef_search', was, true)
+    FROM pg_catalog.current_setting('memsieve.ef_search', true) was WHERE was <> ''"""
 
 
 class Reads:
@@ -57,8 +63,12 @@ class Reads:
             if count == want:
                 link.send(wire.execute(portal.name), Answer(EXECUTED, messages.append, guard))
             else:
+                link.prepare(_WIDEN_INDEX % count)
+                link.run(Bind(), drop)
                 link.prepare(self._widened(portal, count - want), portal.types, guard)
                 link.run(portal.bind, messages.append, guard)
+                link.prepare(_RESTORE_INDEX)
+                link.run(Bind(), drop)
             yield from link.settle()
             rows = messages[:-1]
             shown = yield from self._govern(portal, rows, want, len(rows) < count or count == counts[-1])
@@ -103,7 +113,15 @@ class Reads:
         parts = list(map(result.split, rows))
         candidate, nesting = result.source.candidate, desk.limits.nesting
         inquiry = self._inquiry(portal.cursor or portal, parts[0][1][-1] if parts else None)
-        judgements = yield desk.govern(inquiry, [candidate(cells, nesting) for _, cells in parts], want, last)
+        if inquiry.search and len({cells[0] for _, cells in parts}) < len(parts):
+            distinct: dict[tuple[Cell, ...], int] = {}
+            places = [distinct.setdefault(tuple(cells), len(distinct)) for _, cells in parts]
+            candidates = [candidate(cells, nesting) for cells in distinct]
+            judgements = yield desk.govern_repeated(inquiry, candidates, places, want, last)
+        else:
+            judgements = yield desk.govern(
+                inquiry, [candidate(cells, nesting) for _, cells in parts], want, last
+            )
         if judgements is None:
             return None
         self._link.to_client.append(desk.trace_status)

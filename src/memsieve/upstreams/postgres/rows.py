@@ -63,6 +63,7 @@ class Result:
 
     def _cell(self, cell: Cell, role: Role, field: Field, judgement: Judgement) -> Cell:
         prefix = JSONB_VERSION if field.binary and field.type_oid == wire.JSONB_OID else b""
+        is_marked = judgement.delivered == "marked"
         match role.holds:
             case "free":
                 return cell
@@ -70,14 +71,19 @@ class Result:
                 # A text can be reconstructed from its embedding.
                 return None if judgement.delivered == "placeholder" else cell
             case "text":
-                return shown_text(judgement).encode()
+                return None if cell is None and is_marked else shown_text(judgement).encode()
+            case "metadata" if (
+                is_marked and cell and not cell[len(prefix) :].lstrip().startswith((b"{", b"null"))
+            ):
+                # It has no place for the verdict's keys, and may be written back.
+                return cell
             case "metadata":
                 return prefix + msgspec.json.encode(self._metadata(cell and cell[len(prefix) :], judgement))
         key = role.key and self._statement.text_of(role.key, self._bind)
         if key is not None and key == self.source.text_key:
             text = shown_text(judgement)
             return prefix + msgspec.json.encode(text) if role.as_json else text.encode()
-        return cell if judgement.delivered == "marked" or key in self.source.owner_keys else None
+        return cell if is_marked or key in self.source.owner_keys else None
 
     def _metadata(self, cell: Cell, judgement: Judgement) -> dict[str, Any]:
         try:

@@ -22,7 +22,7 @@ PRESETS = {
 OWNER_KEYS = ("user_id", "agent_id", "team_id", "run_id", "app_id")
 
 _USUAL_TEXTS = ("content", "text", "document", "page_content", "body", "memory", "chunk")
-_VECTORS = ("vector", "halfvec", "sparsevec")
+VECTORS = ("vector", "halfvec", "sparsevec")
 # The server's categories of booleans, dates, numbers and intervals.
 _WORDLESS = ("B", "D", "N", "T")
 # Labels that can't be read might be the strictest.
@@ -127,7 +127,7 @@ def source_of(
     owner = settings.fields.owner
     owner_keys = (*OWNER_KEYS, *([owner.removeprefix("metadata.")] if owner else []))
     plain = {identity.name, *owner_keys, *preset.plain, *(find(one, "plain").name for one in layout.plain)}
-    vectors = {column.name for column in columns if column.type in _VECTORS}
+    vectors = {column.name for column in columns if column.type in VECTORS}
     wordless = {one.name for one in columns if one.category in _WORDLESS or one.type == "uuid"}
     extras = [
         (column.name, column.category in _WORDLESS)
@@ -154,7 +154,7 @@ def source_of(
 
 
 def has_vector(columns: Sequence[Column]) -> bool:
-    return any(column.type in _VECTORS for column in columns)
+    return any(column.type in VECTORS for column in columns)
 
 
 def guess_layout(columns: Sequence[Column]) -> TableSettings | None:
