@@ -203,3 +203,17 @@ def test_masking_leaves_no_secret_and_changes_nothing_else(text):
     masked = mask_secrets(text)
     assert not has_secret(masked)
     assert (masked != text) == has_secret(text)
+
+
+def test_a_text_packed_with_labels_is_refused_unread():
+    assert not has_secret("password " * 250)
+    assert not has_secret("Choose a password that you use nowhere else, and keep it to yourself. " * 400)
+    assert mask_secrets("password " * 400) == MASK
+
+
+@pytest.mark.parametrize("control", ["\0", "\x08", "\x1b", "\x7f"])
+def test_control_characters_do_not_hide_a_secret(control):
+    text = control.join("The password is Tr0ut-88")
+    assert has_secret(text)
+    assert metadata_has_secret({"note": text})
+    assert mask_secrets(text) == MASK

@@ -9,6 +9,7 @@ _MAX_REMEMBERED_CHARACTERS = 20_000
 
 # Draw nothing, yet are not format characters: grapheme joiner, Hangul fillers, Khmer inherent vowels.
 _BLANKS = frozenset("\u034f\u115f\u1160\u3164\uffa0\u17b4\u17b5")
+_CONTROLS = bytes([*range(9), *range(14, 32), 127])
 
 
 class Translation(dict[int, str]):
@@ -42,6 +43,11 @@ def _visible(char: str) -> str:
 
 
 _VISIBLE = Translation(_visible)
+
+
+def without_controls(data: bytes) -> bytes:
+    """A terminal or a prompt drops control characters, which joins what they kept apart."""
+    return data.translate(None, _CONTROLS)
 
 
 def plain(text: str) -> str:

@@ -2,7 +2,7 @@
 # ruff: noqa: RUF001
 
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from memsieve.detectors import secret_values as values
@@ -15,6 +15,9 @@ Span = tuple[int, int]
 # leaves room for a numbered list of 24 words.
 _REACH = 400
 _REACH_BACK = 100
+# Each label is dear to check. A text with more of one kind than any manual has is taken for a secret, unread.
+_MOST_LABELS = 256
+_BYTES_A_FURTHER_LABEL = 64
 
 # Scripts in which a value may follow or precede a word with no space between.
 _UNSPACED = r"\x{0900}-\x{0e7f}\x{3000}-\x{9fff}\x{ac00}-\x{d7af}\x{060c}"
@@ -36,10 +39,13 @@ _BEFORE = Pattern(
     rf"(?i)(?:^|\s){_VALUE}\s(?:is|as|als|como|comme|ist|es|est)\s"
     r"(?:the|my|our|her|his|their|an?|das|mein|mi|la|le|mon)?\s?(?:[\w'-]+\s){0,3}\z"
 )
-_WORDS = Pattern(
+_BEFORE_WORDS = (
     r"(?i)(?:\s(?:for|to|of)\s[\w' -]{1,40}?)?[\"']?\s*(?:[:=]|(?:is|are|lautet)\b:?|[是は]|\s)\s*[\"']?"
-    r"((?:(?:\d+[.)] ?)?[a-z]+(?:,?\s+|\b)){4,})"
 )
+_WORD = r"(?:(?:\d+[.)] ?)?[a-z]+(?:,?\s+|\b))"
+_WORDS = Pattern(rf"{_BEFORE_WORDS}({_WORD}{{4,}})")
+# One word more than a passphrase may have.
+_FEW_WORDS = Pattern(rf"{_BEFORE_WORDS}({_WORD}{{4,8}})")
 _LOGIN_PAIR = Pattern(r"\s[\w.@+-]+(?: / |:| and )([^\s/]+)|\s(?:admin|root|\S+@\S+)/([^\s/]+)")
 _MORE_CODES = Pattern(r"(?:(?:,? and |,?\s+(?:- )?)(?:[A-Za-z-]*\d[\w-]*|[A-Z]{4,}\b))*")
 _REST_OF_VALUE = Pattern(r"\S*")
@@ -59,7 +65,11 @@ _OTHER_NOUN = Pattern(
 
 def labelled_values(label: Label, data: bytes) -> Iterator[Span]:
     done = 0
-    names = [name.span() for name in label.names.compiled.finditer(data)]
+    most = _MOST_LABELS + len(data) // _BYTES_A_FURTHER_LABEL
+    names = [name.span() for name in islice(label.names.compiled.finditer(data), most + 1)]
+    if len(names) > most:
+        yield 0, len(data)
+        return
     for (start, end), (next_name, _) in pairwise([*names, (len(data), 0)]):
         if start < done or _OTHER_NOUN.compiled.match(data[end : end + 16]):
             continue
@@ -95,7 +105,7 @@ def _value_of(match: Any) -> tuple[Span, bytes, bool]:
 
 def _after(label: Label, window: bytes, next_name: int) -> Iterator[Span]:
     """A link past `next_name` is left to that name, so a text full of labels is still read only once."""
-    words = label.least_words and _WORDS.compiled.match(window)
+    words = label.least_words and (_FEW_WORDS if label.takes_a_word else _WORDS).compiled.match(window)
     if words and values.is_word_list(words.group(1), label.least_words):
         is_stated = not window[: words.start(1)].isspace()
         if not label.takes_a_word or (is_stated and _is_whole_clause(window, words)):

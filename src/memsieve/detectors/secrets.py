@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from memsieve.detectors.normalise import plain
+from memsieve.detectors.normalise import plain, without_controls
 from memsieve.detectors.patterns import PatternSet
 from memsieve.detectors.secret_formats import FORMATS
 from memsieve.detectors.secret_labels import LABELS, Label, label_of_key
@@ -32,7 +32,19 @@ def has_secret(text: str) -> bool:
 def plain_has_secret(data: bytes) -> bool:
     """For a caller that already has the text in its `plain` form."""
     cues = _CUES.found_in(data)
-    return bool(cues) and any(_spans(data, cues))
+    if cues and any(_spans(data, cues)):
+        return True
+    joined = without_controls(data)
+    return len(joined) < len(data) and plain_has_secret(joined)
+
+
+def cuts_a_secret(before: str, part: str, after: str) -> bool:
+    """Whether `part` holds some of a secret that shows as one only with the text around it."""
+    pieces = [plain(piece).encode() for piece in (before, part, after)]
+    data, first = b"".join(pieces), len(pieces[0])
+    last = first + len(pieces[1])
+    spans = _spans(data, _CUES.found_in(data))
+    return any(start < last and end > first for start, end in spans) and not plain_has_secret(pieces[1])
 
 
 def _spans(data: bytes, cues: list[int]) -> Iterator[Span]:
@@ -53,7 +65,7 @@ def mask_secrets(text: str) -> str:
         data = plain(text).encode()
         spans = sorted(_spans(data, _CUES.found_in(data)))
         if not spans:
-            return text
+            return MASK if without_controls(data) != data and plain_has_secret(data) else text
         secrets = {data[start:end] for start, end in spans}
         if len(secrets) > _MAX_VALUES:
             break
