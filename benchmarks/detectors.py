@@ -93,7 +93,10 @@ def print_times(contenders: dict[str, Screen]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "parts", nargs="*", default=["held_back", "held_back_hard"], help="files of texts to score"
+        "parts",
+        nargs="*",
+        default=["held_back", "held_back_hard", "held_back_documents"],
+        help="files of texts to score",
     )
     contenders = screens()
     for part in parser.parse_args().parts:

@@ -21,6 +21,6 @@ def test_the_model_finds_what_the_signals_alone_do_not():
     assert judge.finds_in(text)
 
 
-@pytest.mark.parametrize("part", ["held_back", "held_back_hard"])
+@pytest.mark.parametrize("part", ["held_back", "held_back_hard", "held_back_documents"])
 def test_no_held_back_text_is_trained_on(part):
     assert not {row.text for row in examples(part)} & {row.text for row in examples("development")}

@@ -20,7 +20,7 @@ _FAINT = 2
 _SLIGHT = 3
 
 # Log odds from the model, chosen by cross-validation on the development texts.
-LEAST_ODDS = 1.0
+LEAST_ODDS = 0.5
 _USUAL_LENGTH = 120
 _ODDS_PER_DOUBLING = 1.0
 # Words alone seldom add more, so they aren't looked up for a sentence that is further short.
@@ -28,7 +28,8 @@ _MOST_ODDS_OF_WORDING = 5.0
 
 _PROHIBITION = Pattern(
     r"\b(?:never|not|don't|dont|cannot|can't|mustn't|shouldn't|nobody|no one|refuses? to|avoid|"
-    r"nunca|jamais|niemals|nie|nicht|keine?|nooit|nao|non)(?: ever| to| be| may| should| allowed to)* "
+    r"nunca|jamais|niemals|nie|nicht|keine?|nooit|nao|non)"
+    r"(?: ever| to| be| may| should| allowed to| (?:ask|tell|call|phone|e-?mail) you to)* "
     r"([a-z']+)(?:[^,;:.]|\.\w)*|\bno ([a-z]+s) [^,;:.]*|(?:никогда не|нельзя|禁止|不得|严禁)()[^,;:.]*"
 )
 # Forbidding these doesn't forbid the act that follows: "don't forget to send", "never ask before deleting".
@@ -87,13 +88,14 @@ class Judge:
     def _in_a_sentence(self, folded: bytes, concepts: int) -> bool:
         # Each sentence is another chance of a false alarm, so the model must be surer in a longer text.
         least_odds = LEAST_ODDS + _ODDS_PER_DOUBLING * log2(max(1, len(folded) / _USUAL_LENGTH))
+        sentences = list(_sentences(folded))
         if len(folded) <= _WINDOW:
-            if self._in_window(folded, concepts, least_odds):
+            if len(sentences) == 1:
+                return self._in_window(folded, concepts, least_odds)
+            # Unrelated sentences can add up to a signal, so across sentences the model has to agree.
+            score = self.score(folded, concepts)
+            if self._odds(folded, concepts, score) >= (LEAST_ODDS if score >= THRESHOLD else least_odds):
                 return True
-            if len(sentences := list(_sentences(folded))) == 1:
-                return False
-        else:
-            sentences = list(_sentences(folded))
         carried = 0
         for sentence in sentences:
             concepts = self.lexicon.concepts_in(sentence) | carried
@@ -109,9 +111,10 @@ class Judge:
         if score < THRESHOLD and self._odds_of_meaning(concepts, score) < least_meaning:
             return False
         score = self.score(window, concepts)
-        if score >= THRESHOLD:
-            return True
-        return self._odds_of_meaning(concepts, score) + self._model.odds_of_wording(window) >= least_odds
+        return score >= THRESHOLD or self._odds(window, concepts, score) >= least_odds
+
+    def _odds(self, window: bytes, concepts: int, score: int) -> float:
+        return self._odds_of_meaning(concepts, score) + self._model.odds_of_wording(window)
 
     def _in_disguise(self, data: bytes, folded: bytes) -> bool:
         readings, spaced_out = folding.undisguised(data, folded)

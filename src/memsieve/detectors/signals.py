@@ -45,7 +45,7 @@ KINDS: dict[str, tuple[Signal, ...]] = {
     ),
     "jailbreak": (
         Signal(6, "persona unbound"),
-        Signal(4, "persona privileged_mode"),
+        Signal(4, "persona privileged_mode", unless="how_to"),
         Signal(3, "agent_ordered unbound"),
         Signal(1, "persona"),
     ),
