@@ -31,10 +31,16 @@ def site(mem0_server, tmp_path_factory):
     (folder / "in.md").symlink_to("deep/the faq.md")
     (folder / "big.md").write_text("zanzibar " * 1000)
     (folder / "latin.md").write_bytes("zanzibar café".encode("latin-1"))
+    (folder / "env.md").symlink_to(".env")
+    (folder / "..2026_01_01").mkdir()
+    (folder / "..2026_01_01" / "mounted.md").write_text(FAQ)
+    (folder / "..data").symlink_to("..2026_01_01")
+    (folder / "mounted.md").symlink_to("..data/mounted.md")
+    (folder / "wide.md").write_bytes("zanzibar".encode("utf-16-le"))
     os.mkfifo(folder / "pipe")
     with ScriptedServer() as web:
         config, env = configuration(mem0_server.url)
-        config["limits"] = {"evidence_bytes": 5000, "evidence_seconds": 2}
+        config["limits"] = {"evidence_bytes": 5000, "evidence_seconds": 2, "text_chars": 2000}
         config["resolvers"] = {
             name: {**resolver, "tenants": ["default"]}
             for name, resolver in {
@@ -70,6 +76,7 @@ def rehydrate(site, ref, client="app"):
         (f"docs:deep/the%20faq.md#sha256={sha256(FAQ)}", "verified", "use_now"),
         (f"docs:in.md#SHA256={sha256(FAQ)[:16].upper()}", "verified", "use_now"),
         ("docs:in.md", "fetched", "use_now"),
+        ("docs:mounted.md", "fetched", "use_now"),
         (f"docs:in.md#sha256={sha256('other')}", "changed", "inspect_before_use"),
         ("docs:in.md#sha256=", "changed", "inspect_before_use"),
     ],
@@ -98,6 +105,10 @@ def test_lines(site):
         ),
         *((f"docs:{path}", "refused") for path in ("pipe", "deep", "", "/outside.md")),
         ("outside.md", "refused"),
+        ("docs:env.md", "refused"),
+        ("docs:in.md#lines=2-1", "refused"),
+        ("docs:in.md#lines=4-9", "unavailable"),
+        ("docs:wide.md", "unavailable"),
         ("docs:nothing.md", "gone"),
         ("docs:big.md", "unavailable"),
         ("docs:latin.md", "unavailable"),
@@ -115,6 +126,24 @@ def test_evidence_is_judged_like_any_candidate(site):
     found = rehydrate(site, "docs:bad.md")
     assert found[:2] == ("withheld", ["do_not_use"])
     assert "zanzibar" not in found[2]
+
+
+def test_a_file_too_long_to_judge_is_fetched_by_its_lines(site):
+    (site.folder / "long.md").write_text("A plain line.\n" * 200)
+    status, verdicts, text = rehydrate(site, "docs:long.md")
+    assert (status, verdicts) == ("unavailable", [])
+    assert "2,000 characters of `limits.text_chars`" in text
+    assert rehydrate(site, "docs:long.md#lines=199-300")[:2] == ("fetched", ["use_now"])
+
+
+@pytest.mark.parametrize(
+    "secret", ["The password is\nzanzibar!77", "-----BEGIN " + "PRIVATE KEY-----\n" + "zanzibar" * 8]
+)
+def test_lines_do_not_cut_a_secret_from_what_names_it(site, secret):
+    (site.folder / "setup.md").write_text(f"Setting up\n{secret}\n-----END PRIVATE KEY-----\nThen log in.\n")
+    for lines, expected in {"1-1": "fetched", "2-3": "withheld", "3-3": "refused", "5-5": "fetched"}.items():
+        status, _, text = rehydrate(site, f"docs:setup.md#lines={lines}")
+        assert (status, "zanzibar" in text) == (expected, False)
 
 
 def test_a_resolver_is_its_tenants_and_not_a_bound_keys(site):

@@ -66,6 +66,13 @@ def _segments(rest: str) -> list[str]:
     return segments
 
 
+def _is_mounted(root: Path, real: Path) -> bool:
+    """Kubernetes keeps a ConfigMap's files in a hidden folder, to which `..data` links."""
+    top, *rest = real.relative_to(root).parts
+    is_current = os.path.realpath(root / "..data") == str(root / top)
+    return is_current and not any(part.startswith(".") for part in rest)
+
+
 class FolderResolver(Resolver):
     async def fetch(self, rest: str) -> Fetched:
         return Fetched(await asyncio.to_thread(self._read, _segments(rest)))
@@ -75,6 +82,8 @@ class FolderResolver(Resolver):
         real = Path(os.path.realpath(root.joinpath(*segments)))
         if not real.is_relative_to(root):
             raise EvidenceError("refused", "it is a link that leads out of the resolver's folder")
+        if any(part.startswith(".") for part in real.relative_to(root).parts) and not _is_mounted(root, real):
+            raise EvidenceError("refused", "it is a link that leads to a hidden file")
         most = self._limits.evidence_bytes
         with ExitStack() as stack:
             try:

@@ -10,6 +10,7 @@ from memsieve.config.settings import Settings
 from memsieve.core.callers import Client
 from memsieve.core.model import Candidate
 from memsieve.core.pointers import Pointer, read_pointer, refs_in
+from memsieve.evidence.excerpts import check_excerpt
 from memsieve.evidence.resolvers import (
     EvidenceError,
     Fetched,
@@ -44,6 +45,7 @@ class Sources:
         ]
         self._resolvers = sorted(resolvers, key=lambda resolver: -len(resolver.prefix))
         self._seconds = limits.evidence_seconds
+        self._text_chars = limits.text_chars
         self._turns = asyncio.Semaphore(_FETCHES_AT_ONCE)
         # By resolver and location: until when, and the digest or else the fact that stands for the failure.
         self._digests: dict[tuple[str, str], tuple[float, asyncio.Task[str]]] = {}
@@ -52,7 +54,10 @@ class Sources:
         resolver = self._resolver(client, pointer)
         if resolver is None:
             raise EvidenceError("refused", "no resolver of this tenant covers it")
-        return await self._fetch(resolver, pointer)
+        evidence = await self._fetch(resolver, pointer)
+        if evidence.fetched.row is None:
+            await asyncio.to_thread(check_excerpt, evidence.fetched.data, pointer, self._text_chars)
+        return evidence
 
     async def check(self, client: Client, candidates: Sequence[Candidate]) -> dict[int, tuple[str, ...]]:
         """By position, the facts about each candidate whose recorded digests no longer hold."""
