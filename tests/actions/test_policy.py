@@ -52,3 +52,27 @@ def test_replay_of_a_real_ledger(run):
         (None, "words", "shipping"),
     ]
     assert "1 would flip" in run("policy", "replay", "-", stdin=policy).stdout
+
+
+def test_cases_see_outdated_memories(run):
+    def fact(text, date=None, trust="trusted", **more):
+        labels = {"source_trust": trust, "lifecycle_hint": "current"}
+        return {"text": text, "metadata": {"created_at": date}, **labels, **more}
+
+    basic, pro = fact("Plan is Basic", "2026-01-10"), fact("Plan is Pro", "2026-06-10")
+    cases = [
+        ("superseded", basic, [pro]),
+        ("trusted_current", pro, [basic]),
+        ("trusted_current", basic, [pro | {"source_trust": "known"}]),
+        ("trusted_current", basic, [pro | {"lifecycle_hint": "suppressed"}]),
+        ("trusted_current", basic | {"kind": "document"}, [pro]),
+        ("conflict", fact("Wants calls"), [fact("Doesn't want calls")]),
+        ("stale_date", fact("The courier comes tomorrow", "2026-01-10"), []),
+        ("trusted_current", fact("The courier comes tomorrow", "2026-06-15"), []),
+    ]
+    written = [
+        {"name": reason, "memory": memory, "beside": beside, "expect": "use_now"}
+        for reason, memory, beside in cases
+    ]
+    result = run("policy", "test", "-", "--json", stdin=json.dumps({"now": "2026-06-15", "cases": written}))
+    assert [one["reasons"] for one in json.loads(result.stdout)["cases"]] == [[case[0]] for case in cases]

@@ -1,24 +1,28 @@
 """`policy check` and `policy test`."""
 
+from hashlib import sha256
 from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec import Meta, Struct
-from msgspec.structs import replace
 from rich.console import Group, RenderableType
 
 from memsieve.actions.display import plain
 from memsieve.actions.registry import Action, Call, Command, FileText, Input
 from memsieve.core.callers import Client, identify
+from memsieve.core.claims import read_claims
 from memsieve.core.dates import read_instant
 from memsieve.core.documents import convert, describe, parse_yaml, refusal, suggest
 from memsieve.core.errors import CallerError, Issue, PolicyError
-from memsieve.core.judge import judge_alone
-from memsieve.core.model import Candidate, Evidence, Kind, Labels, Lifecycle, Mode, Trust, Verdict
+from memsieve.core.facts import Terms
+from memsieve.core.judge import delivery_of, judge_alone
+from memsieve.core.model import Candidate, Evidence, Judgement, Kind, Labels, Lifecycle, Mode, Trust, Verdict
 from memsieve.core.policy import Policy, compile_policy
 from memsieve.core.rules import UNVERIFIED
+from memsieve.core.succession import Note, Objection, dates_of, may_displace, object_to, rank_of, settle
 
 if TYPE_CHECKING:
     from memsieve.examiner import Examiner
+    from memsieve.outdating.readings import Readings
 
 
 class Check(Input):
@@ -51,7 +55,7 @@ class Tested(Struct):
 
 
 class _Memory(Struct, forbid_unknown_fields=True):
-    id: str = "memory"
+    id: str = ""
     text: str = "A memory."
     metadata: dict[str, Any] = {}
     kind: Kind = "fact"
@@ -69,6 +73,8 @@ class _Case(Struct, forbid_unknown_fields=True):
     name: str
     memory: _Memory
     expect: Verdict
+    # Other memories in the same result, which may supersede it or conflict with it.
+    beside: list[_Memory] = []
     mode: Mode = "firewall"
     context: dict[str, Any] = {}
     reasons: list[str] = []
@@ -92,6 +98,7 @@ async def check(call: Call, request: Check) -> Checked:
 
 async def run_cases(call: Call, request: RunCases) -> Tested:
     from memsieve.examiner import Examiner
+    from memsieve.outdating.readings import Readings
 
     policy = _policy_of(call, request)
     document = parse_yaml(request.cases, CallerError)
@@ -111,8 +118,9 @@ async def run_cases(call: Call, request: RunCases) -> Tested:
         raise refusal(CallerError, issues)
     # Nothing is stored, so a text can be its own digest.
     examiner = Examiner(str, call.settings.limits.text_chars)
+    readings = Readings(lambda text: sha256(text.encode(errors="replace")).hexdigest(), call.settings.updates)
     results = [
-        _run(case, document.line(("cases", index)), policy, examiner, now)
+        _run(case, document.line(("cases", index)), policy, examiner, readings, now)
         for index, case in enumerate(written.cases)
     ]
     return Tested(not any(result.problems for result in results), results)
@@ -126,21 +134,54 @@ def _policy_of(call: Call, request: Check) -> Policy:
     )
 
 
-def _run(case: _Case, line: int | None, policy: Policy, examiner: "Examiner", now: float) -> CaseResult:
-    memory = case.memory
-    labels = Labels(memory.source_trust, memory.lifecycle_hint, memory.evidence_requirement, memory.scope)
-    candidate = Candidate(memory.id, memory.text, memory.metadata, kind=memory.kind, vouched=labels)
-    [judgement] = judge_alone([candidate], examiner.examine, policy, case.mode, case.context, now)
-    facts = replace(judgement.facts, upstream=memory.upstream, writer=memory.writer, approved=memory.approved)
-    if memory.approved:
-        facts.trust_from = "approval"
-    decision = policy.bind(case.mode, identify(Client("test"), case.context).context)(facts)
+def _run(
+    case: _Case, line: int | None, policy: Policy, examiner: "Examiner", readings: "Readings", now: float
+) -> CaseResult:
+    memories = [case.memory, *case.beside]
+    candidates = [_candidate(memory, position) for position, memory in enumerate(memories)]
+    judgements = judge_alone(candidates, examiner.examine, policy, case.mode, case.context, now)
+    decide = policy.bind(case.mode, identify(Client("test"), case.context).context)
+    for memory, judgement in zip(memories, judgements, strict=True):
+        facts = judgement.facts
+        facts.upstream, facts.writer, facts.approved = memory.upstream, memory.writer, memory.approved
+        if memory.approved:
+            facts.trust_from = "approval"
+        judgement.decision = decide(facts)
+        judgement.delivered = delivery_of(judgement, Terms(mode=case.mode), search=True)
+    object_to(judgements[0], _outdate(judgements, readings, now), decide)
+    decision = judgements[0].decision
 
     problems = [f"expected {case.expect}"] if decision.verdict != case.expect else []
     problems += [f"expected the reason {name}" for name in case.reasons if name not in decision.reasons]
     if case.shadow is not None and set(case.shadow) != set(decision.shadow):
         problems.append(f"the shadow rules that match are [{', '.join(decision.shadow)}]")
     return CaseResult(case.name, line, decision.verdict, decision.reasons, problems)
+
+
+def _candidate(memory: _Memory, position: int) -> Candidate:
+    labels = Labels(memory.source_trust, memory.lifecycle_hint, memory.evidence_requirement, memory.scope)
+    name = memory.id or (f"beside-{position}" if position else "memory")
+    return Candidate(name, memory.text, memory.metadata, kind=memory.kind, vouched=labels)
+
+
+def _outdate(judgements: list[Judgement], readings: "Readings", now: float) -> Objection | None:
+    """Set each one's `stale_date`, and find what the others have against the first."""
+    from memsieve.outdating.readings import circle_of, owner_of
+
+    notes = []
+    for judgement in judgements:
+        candidate, facts = judgement.candidate, judgement.facts
+        if candidate.kind != "fact" or facts.wrong_owner or facts.too_long:
+            notes.append(Note(candidate.id, ()))
+            continue
+        claims = read_claims(candidate)
+        circle = f"{owner_of(claims)}\0{circle_of(candidate, claims)}"
+        reading = readings.read(candidate.text, judgement.digest, circle, readings.declared(candidate))
+        days = reading.shelf_life_days
+        facts.stale_date = days is not None and (facts.age_days or 0) > days
+        dates = dates_of(judgement.born_at, claims.changed_at, False, now)
+        notes.append(Note(candidate.id, reading.statements, rank_of(facts), may_displace(judgement), *dates))
+    return settle(notes).get(0)
 
 
 def render_check(result: Checked) -> RenderableType:
