@@ -17,7 +17,7 @@ from rich.console import Console
 
 from benchmarks.baseline import STREAM as BASELINE_STREAM
 from benchmarks.harness.compare import Comparison, Target, compare, tables
-from benchmarks.harness.load import BenchmarkError, posts
+from benchmarks.harness.load import PATIENCE_SECONDS, BenchmarkError, posts
 from benchmarks.harness.processes import Process, asgi_server
 from benchmarks.harness.texts import FRESH
 from benchmarks.scenarios import PINECONE_SCENARIOS, QUERY, SCENARIOS, ZEP_SCENARIOS, Scenario
@@ -64,6 +64,8 @@ def staged(kind: str = "mem0") -> Iterator[Stage]:
         )
         config = {
             "redis_url": redis.url,
+            # 32 searches of 1,000 rows at once keep one worker from Redis's answer for seconds.
+            "limits": {"store_seconds": PATIENCE_SECONDS, "upstream_seconds": PATIENCE_SECONDS},
             "clients": {"app": {"key_env": "APP_KEY", "max_trust": "trusted", "default_labels": TRUSTED}},
             "upstreams": {"memories": {"kind": kind, "url": upstream.url, "api_key_env": "STORE_KEY"}},
         }

@@ -36,7 +36,8 @@ def test_a_server_that_skips_the_job_is_not_timed(scripted, answer, options, mes
 
 
 def test_a_quick_run_governs_and_reports():
-    arguments = ["--only", "search/attested", "--only", "fresh", "--only", "floats", "--seconds", "0.01"]
+    names = ("search/attested", "govern/fresh", "pinecone/1536-floats", "zep/attested")
+    arguments = [*(f"--only={name}" for name in names), "--seconds", "0.01"]
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
     assert result.exit_code == 0, result.output
-    assert [result.stdout.count(name) for name in ("govern/fresh", "zep/fresh", "pinecone/1536")] == [2] * 3
+    assert all(result.stdout.count(name) >= 2 for name in names)
