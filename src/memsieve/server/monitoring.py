@@ -20,7 +20,7 @@ _OK = b'{"status":"ok"}'
 
 class Monitor:
     def __init__(self, runtime: "Runtime", board: Board) -> None:
-        upstreams = {name: proxy.upstream.meter for name, proxy in runtime.proxies.items()}
+        self.upstreams = upstreams = {name: proxy.upstream.meter for name, proxy in runtime.proxies.items()}
         tally = Tally(upstreams, runtime.policy_meter, lambda: runtime.policy.digest, board.inherited())
         tally.watch(runtime.settings.upstreams)
         runtime.firewall.observers.append(tally.verdicts.observe)

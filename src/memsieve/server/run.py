@@ -140,7 +140,9 @@ async def _serve(
         for name, wire in sockets.wires.items():
             from memsieve.upstreams.postgres.listener import Listener
 
-            postgres = Listener(name, settings, runtime.tenants, runtime.firewall, runtime.books)
+            route = monitor.metrics.routes[f"postgres:{name}"]
+            postgres = Listener(name, settings, runtime.tenants, runtime.firewall, runtime.books, route)
+            monitor.upstreams[name] = postgres.meter
             await serving.enter_async_context(postgres.serving(wire))
         app = Application(runtime, catalog(), access, monitor)
         server = _Server(_uvicorn_config(app, settings, tls), ready, monitor.stopping)

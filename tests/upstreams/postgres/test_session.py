@@ -13,9 +13,11 @@ from hypothesis import strategies as st
 from memsieve.config.clients import LOCAL
 from memsieve.config.load import load_settings
 from memsieve.runtime import open_runtime
+from memsieve.telemetry.meters import RouteMeter, UpstreamMeter
 from memsieve.upstreams.postgres import wire
 from memsieve.upstreams.postgres.catalogue import Catalogue
 from memsieve.upstreams.postgres.desk import Desk
+from memsieve.upstreams.postgres.metering import Metering
 from memsieve.upstreams.postgres.session import Session
 from memsieve.upstreams.postgres.wire import SYNC, Bind, bind, close, describe, execute, parse
 
@@ -84,7 +86,7 @@ def converse(seeded, stack, tmp_path):
 
     async def talk(data, sizes):
         desk = Desk("docs", config.upstreams["docs"], config.limits, runtime.firewall, runtime.books, LOCAL)
-        session = Session(desk, catalogue, time.monotonic)
+        session = Session(desk, catalogue, time.monotonic, Metering(RouteMeter(), UpstreamMeter()))
         link = session.link
 
         async def feed(frames, received):

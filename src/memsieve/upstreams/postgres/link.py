@@ -12,6 +12,7 @@ from msgspec import Struct
 from memsieve.core.errors import MemsieveError
 from memsieve.upstreams.postgres import wire
 from memsieve.upstreams.postgres.faults import Guard, SqlError, report_of, scrubbed
+from memsieve.upstreams.postgres.metering import Metering
 from memsieve.upstreams.postgres.plans import PRIVATE
 
 T = TypeVar("T")
@@ -56,7 +57,8 @@ class SkippedError(Exception):
 
 
 class Link:
-    def __init__(self) -> None:
+    def __init__(self, metering: Metering) -> None:
+        self.metering = metering
         self.incoming = wire.Frames(_LONGEST_REPLY)
         self.to_server: list[bytes] = []
         self.to_client: list[bytes] = []
@@ -105,6 +107,7 @@ class Link:
 
     def fail(self, error: MemsieveError) -> Steps[None]:
         if not self.skipping:
+            self.metering.note_error(error)
             self.send(_FAILING, Answer(PARSED, error=report_of(error)))
             self.flush()
         while self.expected:
@@ -137,6 +140,8 @@ class Link:
             message = scrubbed(message, answer.guard)
         if kind == _ERROR:
             self.errors += 1
+            if answer.error is None:
+                self.metering.note_report(message)
             message = answer.error or message
             if answer.ends != READY:
                 self._skip()

@@ -13,6 +13,7 @@ from memsieve.config.settings import Settings
 from memsieve.core.callers import Client
 from memsieve.core.errors import ConfigError
 from memsieve.firewall import Pipeline
+from memsieve.telemetry.meters import RouteMeter, UpstreamMeter
 from memsieve.trust.books import Books
 from memsieve.upstreams.postgres import wire
 from memsieve.upstreams.postgres.catalogue import Catalogue
@@ -21,6 +22,7 @@ from memsieve.upstreams.postgres.dialing import RefusedError, dial, log_in, tls_
 from memsieve.upstreams.postgres.faults import SqlError
 from memsieve.upstreams.postgres.legs import Leg
 from memsieve.upstreams.postgres.login import CANCEL_REQUEST, Login, ask_password, read_startup
+from memsieve.upstreams.postgres.metering import Metering
 from memsieve.upstreams.postgres.relay import Relay, last_words
 from memsieve.upstreams.postgres.session import Session
 
@@ -33,8 +35,16 @@ _ACCEPT_AGAIN_SECONDS = 0.5
 
 class Listener:
     def __init__(
-        self, name: str, settings: Settings, tenants: Sequence[str], pipeline: Pipeline, books: Books
+        self,
+        name: str,
+        settings: Settings,
+        tenants: Sequence[str],
+        pipeline: Pipeline,
+        books: Books,
+        route: RouteMeter,
     ) -> None:
+        self.meter = UpstreamMeter()
+        self._route = route
         self._name = name
         self._limits = settings.limits
         self._upstream = upstream = settings.upstreams[name]
@@ -90,15 +100,16 @@ class Listener:
 
     async def _serve(self, sock: socket.socket) -> None:
         legs: list[Leg] = []
+        metering = Metering(self._route, self.meter)
         try:
             async with asyncio.timeout(self._limits.request_seconds):
                 sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
                 leg, body = await self._login.open(sock)
                 legs.append(leg)
-                client = await self._greet(legs, body)
+                client = await self._greet(legs, body, metering)
             if client is not None:
                 desk = Desk(self._name, self._upstream, self._limits, self._pipeline, self._books, client)
-                relay = Relay(Session(desk, self._catalogue, time.monotonic), *legs)
+                relay = Relay(Session(desk, self._catalogue, time.monotonic, metering), *legs)
                 task = asyncio.current_task()
                 assert task is not None
                 self._connections[task] = relay
@@ -117,7 +128,7 @@ class Listener:
             if not legs:
                 sock.close()
 
-    async def _greet(self, legs: list[Leg], body: bytes) -> Client | None:
+    async def _greet(self, legs: list[Leg], body: bytes, metering: Metering) -> Client | None:
         """Adds the server's leg to the client's. `None` if the connection was only a request to cancel."""
         (leg,), database = legs, self._database
         if body[:4] == wire.INT32.pack(CANCEL_REQUEST):
@@ -148,11 +159,18 @@ class Listener:
                 )
             return await ask_password(leg)
 
+        started = time.monotonic()
         try:
             async with asyncio.timeout(min(self._limits.upstream_seconds, self._limits.request_seconds / 2)):
                 legs.append(server := await dial(database, self._tls))
                 leg.write(b"".join(await log_in(server, version, parameters, password)))
+        except RefusedError as refused:
+            is_denied = wire.read_report(refused.report).get(b"C", b"").startswith(b"28")
+            metering.note_call("denied" if is_denied else "failed", started)
+            raise
         except OSError as error:
+            metering.note_call("timeout" if isinstance(error, TimeoutError) else "unreachable", started)
             cause = error.strerror or str(error) or "it doesn't answer"
             raise SqlError("08006", f"can't reach the database of upstream {self._name!r}: {cause}") from None
+        metering.note_call("ok", started)
         return client

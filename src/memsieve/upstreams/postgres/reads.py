@@ -19,7 +19,8 @@ _STREAMED_ROOM = 32
 _MOST_ROWS = (1 << 31) - 1
 # An HNSW index gives no more rows than this setting, whatever the limit. pgvector allows up to 1,000.
 _WIDEN_INDEX = b"""SELECT pg_catalog.set_config('memsieve.ef_search', was, true),
-    pg_catalog.set_config('hnsw.ef_search', GREATEST(was::pg_catalog.int4, LEAST(%d, 1000))::pg_catalog.text, true)
+    pg_catalog.set_config(
+        'hnsw.ef_search', GREATEST(was::pg_catalog.int4, LEAST(%d, 1000))::pg_catalog.text, true)
     FROM pg_catalog.current_setting('hnsw.ef_search', true) was WHERE was <> ''"""
 _RESTORE_INDEX = b"""SELECT pg_catalog.set_config('hnsw.ef_search', was, true)
     FROM pg_catalog.current_setting('memsieve.ef_search', true) was WHERE was <> ''"""

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable
+from time import monotonic
 from typing import Any
 
 from memsieve.bugs import describe_bug
@@ -49,12 +50,13 @@ class Relay:
                 self._wake.clear()
                 await self._wake.wait()
                 continue
-            result, error = None, None
+            result, error, began = None, None, monotonic()
             try:
                 result = await self._asked
             except Exception as failure:
                 error = failure
             self._asked = None
+            self._link.metering.judging += monotonic() - began
             if not self._is_over:
                 try:
                     self._asked = self._session.resume(result, error)
@@ -138,6 +140,8 @@ class Relay:
         is_ending = has_left or server.is_closed or self._is_stopping
         self._is_watchful = is_ending or not (takes_requests and takes_answers)
         if (server.is_closed and self._asked is None) or (has_left and not session.committing):
+            if link.metering.started and not has_left:
+                link.metering.note_call("failed", link.metering.started)
             self.end()
         elif self._is_stopping and is_idle:
             self.end(SqlError("57P01", "memsieve is shutting down"))

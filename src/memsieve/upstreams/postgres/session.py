@@ -8,6 +8,7 @@ Its laws:
 """
 
 from collections.abc import Awaitable, Callable
+from time import monotonic
 from typing import Any
 
 from memsieve.core.errors import MemsieveError
@@ -32,6 +33,7 @@ from memsieve.upstreams.postgres.link import (
     drop,
 )
 from memsieve.upstreams.postgres.lookups import Lookups
+from memsieve.upstreams.postgres.metering import Metering
 from memsieve.upstreams.postgres.plans import CONTROL, PASS, Plan, private_name
 from memsieve.upstreams.postgres.portals import Prepared
 
@@ -43,9 +45,11 @@ _USUAL = {wire.describe(b"P", b""): RELAYED[DESCRIBED], wire.execute(b""): RELAY
 
 
 class Session:
-    def __init__(self, desk: Desk, catalogue: Catalogue, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, desk: Desk, catalogue: Catalogue, clock: Callable[[], float], metering: Metering
+    ) -> None:
         self.incoming = wire.Frames(desk.limits.request_bytes)
-        self.link = link = Link()
+        self.link = link = Link(metering)
         self.ended = self.is_syncing = False
         self._lookups = Lookups(link, catalogue, clock)
         self._executor = Executor(link, desk, self._lookups, self.incoming)
@@ -71,11 +75,14 @@ class Session:
 
     def _serve(self) -> Steps[None]:
         link, messages, executor = self.link, self.incoming.messages, self._executor
+        metering = link.metering
         while True:
             while not messages or self.ended:
                 yield None
             message = messages.popleft()
             kind = message[0]
+            if not metering.started and kind != _TERMINATE:
+                metering.started = monotonic()
             if kind in b"DE" and message in _USUAL and not (executor.portals or link.skipping):
                 link.send(message, _USUAL[message])
             elif kind == _SYNC and executor.transaction.changes:
@@ -86,8 +93,7 @@ class Session:
                     self.is_syncing = kind == _SYNC
                     yield None
                 self.is_syncing = False
-                if link.status == IDLE:
-                    executor.end_transaction()
+                self._end_request()
             elif kind == _TERMINATE:
                 link.to_server.append(message)
                 self.ended = True
@@ -133,7 +139,11 @@ class Session:
         while link.expected:
             yield None
         self.is_syncing = False
-        if link.status == IDLE:
+        self._end_request()
+
+    def _end_request(self) -> None:
+        self.link.metering.end_request()
+        if self.link.status == IDLE:
             self._executor.end_transaction()
 
     def _simple(self, message: bytes) -> Steps[None]:
@@ -156,8 +166,7 @@ class Session:
                 link.send(message, RELAYED[READY])
                 while link.expected:
                     yield None
-                if link.status == IDLE:
-                    executor.end_transaction()
+                self._end_request()
                 return
             # One by one before a single Sync, they are one transaction as they would have been.
             for statement in statements:
