@@ -7,6 +7,8 @@ import pytest
 from psycopg import errors
 from psycopg.types.json import Jsonb
 
+from memsieve.config.settings import Limits, UpstreamSettings
+from memsieve.upstreams.postgres.advice import examine
 from tests.support.services import wait_until
 from tests.upstreams.postgres.test_writes import INSERT, UPSERT, texts
 
@@ -199,3 +201,38 @@ def test_a_search_is_refilled_past_what_an_hnsw_index_gives_at_once(app):
         found = app.execute("SELECT id FROM memories ORDER BY embedding <-> '[0,0]' LIMIT 3").fetchall()
         assert found == [("50",), ("51",), ("52",)]
         assert app.execute("SHOW hnsw.ef_search").fetchone() == ("40",)
+
+
+def test_a_fusion_of_rankings_is_a_search(seeded):
+    found = seeded.execute("""
+        WITH near AS (SELECT id, embedding <-> '[0,0]' AS distance FROM memories ORDER BY distance LIMIT 20)
+        SELECT m.id, m.content FROM near JOIN memories m ON m.id = near.id
+        ORDER BY 1 / (60 + near.distance) DESC LIMIT 2""")
+    assert found.fetchall() == [("a", "likes tea"), ("c", "[unverified] likes rain")]
+
+
+def test_each_tenants_schema_is_judged_as_its_own(app, direct, stack):
+    other = f"{stack.schema}_other"
+    direct.execute(f"CREATE SCHEMA {other}; CREATE TABLE {other}.memories (LIKE memories)")
+    try:
+        theirs = stack.connect(options=f"-c search_path={other}")
+        theirs.execute(INSERT, ("a", "theirs"))
+        app.execute(INSERT, ("a", "ours"))
+        assert (texts(theirs), texts(app)) == ({"a": "theirs"}, {"a": "ours"})
+        theirs.execute("DELETE FROM memories")
+        assert texts(app) == {"a": "ours"}
+    finally:
+        direct.execute(f"DROP SCHEMA {other} CASCADE")
+
+
+async def test_an_id_that_is_only_part_of_the_key_is_not_guessed(direct, stack):
+    for name, kind, more in [
+        ("shared", "int", ""),
+        ("own", "int", ", UNIQUE (id)"),
+        ("timed", "int", ", at timestamptz, UNIQUE (id, at)"),
+        ("random", "uuid", ""),
+    ]:
+        direct.execute(f"""CREATE TABLE {name} (
+            user_id text, id {kind}, content text, embedding vector(2), PRIMARY KEY (user_id, id){more})""")
+    _, failures, _ = await examine(UpstreamSettings("pgvector", stack.postgres.url(stack.database)), Limits())
+    assert [one.split()[0] for one in failures] == [f"{stack.schema}.shared"]

@@ -108,10 +108,13 @@ class Catalogue:
         self.settings = settings
         # Each with the time until which it holds.
         self.plans: dict[Shape, tuple[Plan, float]] = {}
+        # For names that several schemas have: a catalogue for each way in which a search path settles them.
+        self.variants: dict[bytes, Catalogue] = {}
         self._entries: dict[str, _Entry] = {}
 
     def clear(self) -> None:
         self.plans.clear()
+        self.variants.clear()
         self._entries.clear()
 
     def forget(self, names: Iterable[str]) -> None:

@@ -5,7 +5,14 @@ WITH wanted AS (
   SELECT c.oid, c.relname, pg_catalog.json_build_array(n.nspname, c.relname) AS name
   FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 ), columns AS NOT MATERIALIZED (
-  SELECT a.attrelid, a.attnum, pg_catalog.json_build_array(a.attname, t.typname, t.typcategory) AS col
+  SELECT a.attrelid, a.attnum, pg_catalog.json_build_array(a.attname, t.typname, t.typcategory, (
+    -- A table that is partitioned by time must have the time in its key, however unique its id is.
+    SELECT COALESCE(pg_catalog.bool_and(EXISTS (
+      SELECT FROM pg_catalog.pg_attribute k
+      WHERE k.attrelid = indrelid AND k.attnum = ANY (indkey[0:indnkeyatts - 1]) AND k.attnum <> a.attnum
+        AND k.atttypid <> ALL ('{date,timestamp,timestamptz}'::pg_catalog.regtype[]))), false)
+    FROM pg_catalog.pg_index
+    WHERE a.attname = 'id' AND indrelid = a.attrelid AND indisunique AND a.attnum = ANY (indkey))) AS col
   FROM pg_catalog.pg_attribute a JOIN pg_catalog.pg_type t ON t.oid = a.atttypid
   WHERE a.attnum > 0 AND NOT a.attisdropped
 )

@@ -15,6 +15,11 @@ from memsieve.upstreams.postgres.plans import Plan
 from memsieve.upstreams.postgres.syntax import Shape
 
 _PLANS_KEPT = 2000
+_VARIANTS_KEPT = 100
+# Far cheaper than a look-up.
+_RESOLVE = b"""SELECT pg_catalog.json_object_agg(
+        name, pg_catalog.to_regclass(pg_catalog.quote_ident(name))::pg_catalog.oid)
+    FROM pg_catalog.json_array_elements_text($1::pg_catalog.json) name"""
 
 
 class Lookups:
@@ -37,10 +42,15 @@ class Lookups:
         catalogue = self.catalogue
         until = yield from self._load(catalogue, shape)
         if doubtful := planner.doubtful_names(shape, catalogue):
-            if not all(catalogue.relations(name) for name in doubtful):
-                catalogue.forget(doubtful)
-            catalogue = Catalogue(catalogue.settings)
-            yield from self._load(catalogue, shape)
+            if planner.are_ambiguous(doubtful, shape, catalogue):
+                catalogue = yield from self._variant(catalogue, doubtful)
+                if (known := catalogue.plans.get(shape)) and known[1] > self._clock():
+                    return known[0]
+            else:
+                if not all(catalogue.relations(name) for name in doubtful):
+                    catalogue.forget(doubtful)
+                catalogue = Catalogue(catalogue.settings)
+            until = yield from self._load(catalogue, shape)
         found = planner.plan(shape, catalogue)
         if shape.is_small:
             if len(catalogue.plans) >= _PLANS_KEPT:
@@ -51,6 +61,7 @@ class Lookups:
     def doubt(self, shape: Shape) -> None:
         """After a failure that a change of its tables may have caused."""
         self.catalogue.plans.pop(shape, None)
+        self.catalogue.variants.clear()
         self.catalogue.forget(node["relname"] for node in shape.relations)
 
     def note_change(self, sql: bytes = b"") -> None:
@@ -64,18 +75,27 @@ class Lookups:
         self._shared.clear()
         self.catalogue = Catalogue(self._shared.settings) if self._has_temporaries else self._shared
 
+    def _variant(self, catalogue: Catalogue, names: list[str]) -> Steps[Catalogue]:
+        meant = yield from self._ask(_RESOLVE, sorted(names))
+        if meant not in catalogue.variants and len(catalogue.variants) >= _VARIANTS_KEPT:
+            catalogue.variants.clear()
+        return catalogue.variants.setdefault(meant, Catalogue(catalogue.settings))
+
     def _load(self, catalogue: Catalogue, shape: Shape) -> Steps[float]:
-        link, now, wanted = self._link, self._clock(), planner.names_in(shape)
+        now, wanted = self._clock(), planner.names_in(shape)
         while True:
             missing, until = catalogue.survey(wanted, now)
             if not missing:
                 return until
-            answer: list[bytes] = []
-            link.prepare(LOOK_UP, guard=Guard.NOTHING)
-            link.run(wire.Bind(values=[msgspec.json.encode(missing)]), answer.append, Guard.NOTHING)
+            catalogue.learn(missing, (yield from self._ask(LOOK_UP, missing)), now)
+
+    def _ask(self, sql: bytes, names: list[str]) -> Steps[bytes]:
+        link, answer = self._link, list[bytes]()
+        link.prepare(sql, guard=Guard.NOTHING)
+        link.run(wire.Bind(values=[msgspec.json.encode(names)]), answer.append, Guard.NOTHING)
+        yield from link.settle()
+        if link.status == IDLE and not link.busy:
+            # VACUUM and its like must be the first in their transaction.
+            link.send(wire.SYNC, Answer(READY, drop))
             yield from link.settle()
-            catalogue.learn(missing, wire.read_cells(answer[0], 7, 1)[0][0] or b"", now)
-            if link.status == IDLE and not link.busy:
-                # VACUUM and its like must be the first in their transaction.
-                link.send(wire.SYNC, Answer(READY, drop))
-                yield from link.settle()
+        return wire.read_cells(answer[0], 7, 1)[0][0] or b""

@@ -71,6 +71,19 @@ def doubtful_names(shape: Shape, catalogue: Catalogue) -> list[str]:
     return doubtful
 
 
+def are_ambiguous(doubtful: list[str], shape: Shape, catalogue: Catalogue) -> bool:
+    """Whether nothing is missing, so that the search path alone settles them."""
+    return (
+        all(catalogue.functions(last_name(call["funcname"])) for call in shape.calls)
+        and all(
+            catalogue.relations(node["relname"], node.get("schemaname"))
+            for node in shape.relations
+            if node["relname"] in doubtful
+        )
+        and NOTIFYING not in doubtful
+    )
+
+
 def plan(shape: Shape, catalogue: Catalogue) -> Plan:
     if shape.kind == "TransactionStmt":
         return CONTROL

@@ -136,7 +136,12 @@ def plan_read(shape: Shape, select: Node, uses: Uses) -> tuple[Output, Reading, 
             raise refusal("a BINARY cursor can't be governed", "Ask for binary results when you fetch.")
         name = private_name(shape.node["portalname"].encode())
         edits.append((shape.tokens[1].start, shape.tokens[2].start, name + b" "))
-    search = "RangeFunction" in item or _is_ranked(select, projection)
+    starred = projection.gap is not None or len(projection.roles) != len(targets)
+    # A hybrid search sorts by a score that it makes of its subqueries' ranks.
+    search = "RangeFunction" in item or (
+        "sortClause" in select
+        and any(_is_ranked(one, starred and one is select) for one in walk(select) if "sortClause" in one)
+    )
     output = Output(
         source, shape.template(*edits), tuple(projection.roles), projection.gap, len(expressions) + 1
     )
@@ -155,14 +160,13 @@ def _may_be_null(item: Node, join: Node) -> bool:
     return join["jointype"] not in ("JOIN_INNER", "JOIN_LEFT" if on_left else "JOIN_RIGHT")
 
 
-def _is_ranked(select: Node, projection: Projection) -> bool:
+def _is_ranked(select: Node, starred: bool) -> bool:
     """Whether any sort key is a distance or a score, itself or by the name or the number of an output."""
     keys = [key["SortBy"]["node"] for key in select.get("sortClause", ())]
     labels = {parts[0] for node in walk(keys) if len(parts := names(node.get("fields", ()))) == 1}
     numbers = {key.get("A_Const", {}).get("ival", {}).get("ival") for key in keys} - {None}
-    targets = [target["ResTarget"] for target in select["targetList"]]
+    targets = [target["ResTarget"] for target in select.get("targetList", ())]
     # Past a star, a number may mean any output.
-    starred = projection.gap is not None or len(projection.roles) != len(targets)
     for number, target in enumerate(targets, 1):
         called = target["val"].get("FuncCall", {}).get("funcname")
         if (

@@ -33,6 +33,8 @@ class Column(NamedTuple):
     name: str
     type: str
     category: str
+    # Whether it is named `id`, and is unique only together with other columns.
+    shares_key: bool = False
 
 
 class Source(Struct, frozen=True):
@@ -107,7 +109,10 @@ def source_of(
     by_name = {column.name.lower(): column for column in columns} | {
         column.name: column for column in columns
     }
-    hint = f"Say where {root} keeps its `id` and `text` under `tables`; `memsieve doctor` checks them."
+    hint = (
+        f"Say where {root} keeps its `id` and `text` under `tables`; `memsieve doctor` checks them. "
+        "The id must be unique by itself."
+    )
 
     def find(wanted: str | None, what: str) -> Column:
         column = by_name.get(wanted or "") or by_name.get((wanted or "").lower())
@@ -159,6 +164,9 @@ def has_vector(columns: Sequence[Column]) -> bool:
 
 def guess_layout(columns: Sequence[Column]) -> TableSettings | None:
     """A library's layout, or else the usual names."""
+    # What is known of a memory is filed under its id, so a delete of one row would hide its namesakes.
+    if any(one.name == "id" and one.shares_key and one.type != "uuid" for one in columns):
+        return None
     present = {column.name for column in columns}
     for name, preset in PRESETS.items():
         optional = name == "langchain_v2" or preset.metadata is None
