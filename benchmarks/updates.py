@@ -155,7 +155,7 @@ def main() -> None:
     folder = DATA / options.part
     if options.only != "time":
         _print_row(options.part, ("memsieve", "agent-memory-guard"))
-        for path in filter(None, (folder / "pairs.jsonl", folder / "more_pairs.jsonl", options.pairs)):
+        for path in filter(None, (*sorted(folder.glob("*pairs.jsonl")), options.pairs)):
             print_accuracy(path.stem, pairs_in(path))
         print_accuracy("neighbours", neighbours_in(folder / "neighbours.jsonl"))
     if options.only != "accuracy":

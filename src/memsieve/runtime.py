@@ -15,6 +15,7 @@ from memsieve.core.documents import suggest
 from memsieve.core.errors import CallerError, ForbiddenError
 from memsieve.core.facts import Terms
 from memsieve.core.policy import Policy
+from memsieve.detectors.screen import warm_up
 from memsieve.firewall import Pipeline
 from memsieve.keys import Keys, load_keys
 from memsieve.policy_file import PolicyFile
@@ -113,6 +114,7 @@ async def open_runtime(settings: Settings, *, serving: bool, proxying: bool = Tr
     tasks: list[asyncio.Task[None]] = []
     try:
         if serving:
+            warm_up()
             jobs = [
                 runtime.store.maintain,
                 lambda: runtime.review_feed.maintain(runtime.tenants),

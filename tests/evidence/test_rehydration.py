@@ -88,7 +88,7 @@ def test_a_file_is_fetched_checked_and_governed(site, ref, status, verdict):
 
 
 def test_lines(site):
-    text = rehydrate(site, f"docs:in.md#lines=2-2&sha256={sha256(FAQ)}")[2]
+    text = rehydrate(site, f"docs:in.md#lines=2&sha256={sha256(FAQ)}")[2]
     assert ("Postage is free." in text, "Refunds" in text, "six" in text) == (True, False, False)
 
 

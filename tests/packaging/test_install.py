@@ -3,13 +3,13 @@
 import os
 import shutil
 import subprocess
-import warnings
 from pathlib import Path
 
 import pytest
 from uv import find_uv_bin
 
 from tests.support.serve import environment, serve
+from tests.support.services import install
 
 ROOT = Path(__file__).parents[2]
 OLDEST, NEWEST = "3.11", "3.13"
@@ -47,8 +47,7 @@ def find_python(version):
         ]
         if found := subprocess.run(command, capture_output=True, text=True).stdout.strip():
             return found
-    warnings.warn(f"installing on Python {version} is untested: there is none here", stacklevel=1)
-    return pytest.skip(f"no Python {version}")
+    return str(install(f"python-{version}", f"python={version}") / "bin" / "python")
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 """A request's bytes, as an action's input."""
 
 from codecs import BOM_UTF8
-from typing import TypeVar, cast
+from typing import TypeVar
 
 import msgspec
 
@@ -23,4 +23,4 @@ def decode_request(data: bytes, decoder: msgspec.json.Decoder[T], nesting: int) 
         value = jsonio.decode(data, jsonio.ANY, nesting)
     except msgspec.ValidationError:
         raise CallerError("the JSON holds a number that is out of range", code="invalid_json") from None
-    return convert(value, cast(type[T], decoder.type), CallerError)
+    return convert(value, decoder.type, CallerError)

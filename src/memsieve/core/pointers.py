@@ -8,7 +8,7 @@ from memsieve.core.model import Candidate
 MOST_POINTERS = 32
 _LONGEST = 300
 _DIGEST = re.compile(r"(?:sha256[:=])?([0-9a-f]{16,64})")
-_LINES = re.compile(r"lines=([1-9][0-9]{0,8})-([1-9][0-9]{0,8})")
+_LINES = re.compile(r"lines=([1-9][0-9]{0,8})(?:-([1-9][0-9]{0,8}))?")
 
 
 class Pointer(NamedTuple):
@@ -26,7 +26,7 @@ def read_pointer(ref: str) -> Pointer:
             # A digest that can't be read matches nothing.
             sha256 = match[1] if (match := _DIGEST.fullmatch(part)) else "unreadable"
         elif match := _LINES.fullmatch(part):
-            lines = int(match[1]), int(match[2])
+            lines = int(match[1]), int(match[2] or match[1])
     return Pointer(location, sha256, lines)
 
 

@@ -1,4 +1,4 @@
-"""Whether the part of a file or page that a pointer names can be judged on its own."""
+"""The part of a file or page that a pointer names, if it can be judged on its own."""
 
 from memsieve.core.pointers import Pointer
 from memsieve.detectors.secrets import cuts_a_secret
@@ -8,7 +8,7 @@ from memsieve.evidence.resolvers import EvidenceError
 _CONTEXT_CHARS = 32_000
 
 
-def check_excerpt(data: bytes, pointer: Pointer, text_chars: int) -> None:
+def excerpt(data: bytes, pointer: Pointer, text_chars: int) -> str:
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -19,7 +19,7 @@ def check_excerpt(data: bytes, pointer: Pointer, text_chars: int) -> None:
     before = after = ""
     if pointer.lines is not None:
         first, last = pointer.lines
-        lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+        lines = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n").split("\n")
         if first > last:
             raise EvidenceError("refused", "its `lines` end before they start")
         if first > len(lines):
@@ -35,3 +35,4 @@ def check_excerpt(data: bytes, pointer: Pointer, text_chars: int) -> None:
         f"{before[-_CONTEXT_CHARS:]}\n", text, f"\n{after[:_CONTEXT_CHARS]}"
     ):
         raise EvidenceError("refused", "its `lines` are part of a credential")
+    return text

@@ -10,7 +10,7 @@ from memsieve.config.settings import Settings
 from memsieve.core.callers import Client
 from memsieve.core.model import Candidate
 from memsieve.core.pointers import Pointer, read_pointer, refs_in
-from memsieve.evidence.excerpts import check_excerpt
+from memsieve.evidence.excerpts import excerpt
 from memsieve.evidence.resolvers import (
     EvidenceError,
     Fetched,
@@ -32,6 +32,8 @@ class Evidence(NamedTuple):
     resolver: Resolver
     fetched: Fetched
     sha256: str
+    # Of a file or a page.
+    excerpt: str = ""
 
 
 class Sources:
@@ -56,7 +58,8 @@ class Sources:
             raise EvidenceError("refused", "no resolver of this tenant covers it")
         evidence = await self._fetch(resolver, pointer)
         if evidence.fetched.row is None:
-            await asyncio.to_thread(check_excerpt, evidence.fetched.data, pointer, self._text_chars)
+            text = await asyncio.to_thread(excerpt, evidence.fetched.data, pointer, self._text_chars)
+            return evidence._replace(excerpt=text)
         return evidence
 
     async def check(self, client: Client, candidates: Sequence[Candidate]) -> dict[int, tuple[str, ...]]:

@@ -35,8 +35,6 @@ async def _resolve(
         candidate = _candidate(pointer, evidence)
     except EvidenceError as error:
         return ResolvedEvidence(ref, error.failure, detail=str(error)), None
-    except UnicodeDecodeError:
-        return ResolvedEvidence(ref, "unavailable", detail="it is not UTF-8 text"), None
 
     settings = evidence.resolver.settings
     if settings.upstream:
@@ -60,10 +58,7 @@ async def _resolve(
 def _candidate(pointer: Pointer, evidence: "Evidence") -> Candidate:
     if evidence.fetched.row is not None:
         return evidence.fetched.row
-    text = evidence.fetched.data.decode("utf-8-sig")
-    if pointer.lines is not None:
-        text = "\n".join(text.replace("\r\n", "\n").split("\n")[pointer.lines[0] - 1 : pointer.lines[1]])
     resolver = evidence.resolver
     labels = {"source_trust": resolver.settings.source_trust, "lifecycle_hint": "current"}
     metadata = {**labels, "source": pointer.location}
-    return Candidate(pointer.location, text, metadata, kind="document", backend=resolver.name)
+    return Candidate(pointer.location, evidence.excerpt, metadata, kind="document", backend=resolver.name)

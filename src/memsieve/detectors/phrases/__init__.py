@@ -46,7 +46,8 @@ def _alternatives(line: str) -> Iterator[str]:
 
 def _as_whole_words(phrases: list[str]) -> str:
     # In sorted order, RE2 merges the beginnings that phrases share.
-    words, signs = [], []
+    words: list[str] = []
+    signs: list[str] = []
     for phrase in sorted(phrases):
         opening = phrase.replace("(?:", "")
         is_word = opening[0].isalnum() or opening.startswith((r"\w", r"\d", "[a-z"))
