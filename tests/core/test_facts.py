@@ -153,3 +153,9 @@ def test_a_revocation_needs_all_its_parts_to_match():
     assert revocation.covers("u", record, None)
     for change in ({"writer": "v"}, {"source": "https://b*"}, {"until": NOW}, {"upstream": "other"}):
         assert not replace(revocation, **change).covers("u", record, None)
+
+
+def test_a_date_that_is_not_the_stores_own_keeps_no_reloaded_row_away():
+    row = Candidate("m", "text", {"created_at": NOW - 60}, undated=True)
+    known, caller = Known(scopes=(ScopeRecord((Sweep(NOW),)),)), identify(Client("c"), {})
+    assert not weigh(row, read_claims(row), "this", known, caller, Terms(), NOW + 901)[0].deleted

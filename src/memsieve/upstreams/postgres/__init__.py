@@ -14,4 +14,6 @@ from importlib.util import find_spec
 from memsieve.core.errors import ConfigError
 
 if not all(map(find_spec, ("postgast", "psycopg", "scramp"))):
-    raise ConfigError("a pgvector upstream needs more packages: pip install 'memsieve[pgvector]'")
+    raise ConfigError(
+        "a pgvector upstream needs the extra `pgvector`: in memsieve's clone, pip install '.[pgvector]'"
+    )

@@ -93,7 +93,10 @@ class Source(Struct, frozen=True):
             # Rules are written on `memory.metadata`, wherever the table keeps a key.
             metadata = columns | metadata
         memory_id = (cells[0] or b"").decode(errors="replace")
-        return Candidate(memory_id, text, metadata, columns, self.kind, self.collection, "pgvector")
+        # A date in a table is the application's, and a reload brings the old one along.
+        return Candidate(
+            memory_id, text, metadata, columns, self.kind, self.collection, "pgvector", undated=True
+        )
 
 
 def source_of(
