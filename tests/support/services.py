@@ -2,7 +2,9 @@
 
 import asyncio
 import fcntl
+import itertools
 import os
+import random
 import shutil
 import signal
 import socket
@@ -10,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import redis
@@ -59,10 +62,17 @@ async def _solve_and_install(prefix, packages):
     await rattler.install(records, target_prefix=prefix, show_progress=False)
 
 
+_PORTS = range(12_000, 32_000)
+_ports = itertools.cycle(random.SystemRandom().sample(_PORTS, len(_PORTS)))
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """One below the range of outgoing connections, any of which could take it before its server does."""
+    for port in itertools.islice(_ports, len(_PORTS)):
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise ServiceError("no loopback port is free")
 
 
 def wait_until(condition, what, seconds=START_SECONDS):
