@@ -9,7 +9,7 @@ from memsieve.actions.documents.filtering import Filtered
 from memsieve.core.errors import CallerError, MemsieveError
 from memsieve.langchain.documents import offered
 from memsieve.library.methods import BaseFirewall
-from memsieve.upstreams.reads import _FEWEST_SPARES, _REFILL_GROWTH, _REFILLS
+from memsieve.upstreams.reads import refill_counts
 
 _MOST = 1000
 
@@ -43,8 +43,7 @@ class Search(NamedTuple):
             raise CallerError("`k` must be a whole number of at least 1")
         if want is None or not self.widens:
             return [(None, True)]
-        first = want + max(_FEWEST_SPARES, want // 4)
-        counts = sorted({max(want, min(first * _REFILL_GROWTH**step, _MOST)) for step in range(1 + _REFILLS)})
+        counts = refill_counts(want, _MOST)
         return [(count, count == counts[-1]) for count in counts]
 
     def _request(self, found: Sequence[Document], count: int | None, is_last: bool) -> dict[str, Any]:

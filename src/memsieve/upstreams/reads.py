@@ -22,6 +22,12 @@ _REFILLS = 2
 _SIZE_MARGIN = 0.9
 
 
+def refill_counts(want: int, most: int) -> list[int]:
+    """How many rows each try of a search asks for."""
+    first = want + max(_FEWEST_SPARES, want // 4)
+    return sorted({max(want, min(first * _REFILL_GROWTH**step, most)) for step in range(1 + _REFILLS)})
+
+
 class Reads:
     def __init__(self, upstream: Upstream, pipeline: Pipeline, settlement: Settlement) -> None:
         self._settlement = settlement
@@ -36,7 +42,7 @@ class Reads:
             return await self._observe(exchange, route, query, inquiry)
 
         want, most = query.want, query.most
-        count = None if want is None else max(want, min(want + max(_FEWEST_SPARES, want // 4), most))
+        count = None if want is None else refill_counts(want, most)[0]
         found = None
         for _ in range(1 + _REFILLS):
             try:
