@@ -63,7 +63,7 @@ def stage_zep(request, driver):
     hosted, zep = request.getfixturevalue("hosted"), request.getfixturevalue("zep")
     graph = zep.store.graph()
     thread = zep.store.thread(graph)
-    # The Community Edition links no fact to its message, so only a fact's own text can speak against it.
+    # The Community Edition links no fact to its message, and memsieve never saw these messages written.
     for text, metadata in MEMORIES:
         episode = zep.store.ingest(graph, text, thread, metadata=metadata, document_id="document")
         if driver == "zep_community" and metadata.keys() - {"title"}:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from memsieve.core.callers import Client
 from memsieve.core.claims import Claims
@@ -38,6 +38,37 @@ class Overwrites:
         self._records = records
         self._attestations = attestations
         self._keys = keys
+
+    async def note_wipes(self, tenant: str, upstream: str, drafts: Sequence[Draft]) -> None:
+        """A row that went with its whole scope is written afresh, as one that was deleted by its id is."""
+
+        def bury(at: float, record: Record | None) -> Record | None:
+            if record is None or record.deleted_at is not None or (record.touched_at or 0) > at:
+                return record
+            return replace(record, deleted_at=at)
+
+        rows = [(draft.candidate, draft.claims) for draft in drafts]
+        changes: dict[str, Change] = {}
+        for draft, known in zip(drafts, await self._records.look_up(tenant, upstream, rows), strict=True):
+            # The new row's metadata doesn't say whether a filter took the old one.
+            wipes = [
+                sweep.at
+                for scope in known.scopes
+                for sweep in scope.sweeps
+                if sweep.covers(replace(draft.candidate, metadata={}))
+            ]
+            if wipes and known.record.touched_at is not None and known.record.touched_at <= max(wipes):
+                changes[_name(upstream, draft)] = partial(bury, max(wipes))
+        await self._records.update(tenant, MEMORIES, changes)
+
+    async def spare(self, tenant: str, upstream: str, drafts: Sequence[Draft], at: float) -> None:
+        """Keep the deletes from before this time off these rows, which outlived them."""
+
+        def touch(record: Record | None) -> Record:
+            record = record or NO_RECORD
+            return replace(record, touched_at=max(at, record.touched_at or 0))
+
+        await self._records.update(tenant, MEMORIES, {_name(upstream, draft): touch for draft in drafts})
 
     async def begin(
         self, client: Client, upstream: str, rewrites: Sequence[Draft], amendments: Sequence[Draft]

@@ -16,7 +16,8 @@ class Deletes(Changes):
         removal, caller = route.removal(exchange.asked), exchange.caller()
         if removal.selection is not None:
             rows, are_all = await self._selected(exchange, removal.selection, removal.collection)
-            removal = removal._replace(memory_ids=list(rows), sweep=None if are_all else removal.sweep)
+            is_covered = are_all and not exchange.api.lags
+            removal = removal._replace(memory_ids=list(rows), sweep=None if is_covered else removal.sweep)
         elif removal.sweep is not None:
             self._check_scope(caller, removal.owners or removal.sweep.scope)
         elif is_restricted(caller):
@@ -55,18 +56,20 @@ class Deletes(Changes):
                     linked=removal.linked,
                 )
                 await self._books.overwrites.block(tenant, upstream.name, removal.collection, echoes)
-            if removal.sweep is not None:
+            if removal.sweep is not None and removal.selection is None:
                 upstream.forget_hosts()
         return self._acknowledge(exchange, reply)
 
     def _subject(self, removal: Removal) -> dict[str, object]:
+        named: dict[str, object] = {"memory_ids": list(removal.memory_ids)}
         if removal.sweep is None:
-            return {"memory_ids": list(removal.memory_ids)}
+            return named
         # Owners are ids. Any other value may be text.
         veil = self._pipeline.veil.text
         scope = removal.sweep.scope
         return {
+            **(named if removal.memory_ids else {}),
             "scope": {
                 key: veil(value) if key.startswith("metadata.") else value for key, value in scope.items()
-            }
+            },
         }

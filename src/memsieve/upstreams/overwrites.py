@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from memsieve.core.callers import Client
 from memsieve.core.claims import Claims, read_claims
 from memsieve.core.errors import LimitError
+from memsieve.core.facts import weigh
 from memsieve.core.labels import lower
 from memsieve.core.model import Candidate, Labels
 from memsieve.core.provenance import vouch
@@ -36,13 +38,18 @@ class Overwrites(Changes):
         if is_restricted(caller):
             await self._own_rows(exchange, list(drafts), collection)
         await self._announce(exchange, "upsert", collection=collection, memory_ids=list(drafts))
-        reply = await self._write(exchange, offered.request, list(drafts.values()), [])
+        rewrites = list(drafts.values())
+        await self._books.overwrites.note_wipes(exchange.client.tenant, self._upstream.name, rewrites)
+        reply = await self._write(exchange, offered.request, rewrites, [])
         return self._acknowledge(exchange, reply)
 
     async def update(self, exchange: Exchange, route: Update) -> Reply:
         offered, caller, fields = route.offers(exchange.asked), exchange.caller(), self._own_terms.fields
         rewrites, amendments, replaced = [], [], []
-        pairs = await self._with_rows(exchange, offered)
+        pairs, started_at = await self._with_rows(exchange, offered), time.time()
+        gone = await self._deleted(
+            exchange, [offer.candidate if row is None else row for offer, row in pairs]
+        )
         for offer, row in pairs:
             if row is None:
                 if exchange.api.lags and exchange.client.user is None:
@@ -64,14 +71,24 @@ class Overwrites(Changes):
                 replaced.append(Draft(row, old, old))
             else:
                 # With a part of the old text left, the writer can speak against the whole, and not for it.
-                word = vouch(exchange.client, draft.said, time.time()).labels
-                labels = lower(lower(draft.claims.labels, word), _INSPECT)
-                replaced.append(Draft(row, old, replace(draft.claims, labels=labels)))
+                replaced.append(Draft(row, old, _unvouched(exchange.client, draft)))
+        # An update makes no row, so it must not clear a tombstone as an attestation would.
+        replaced += [
+            Draft(one.candidate, Claims(), _unvouched(exchange.client, one))
+            for one in rewrites
+            if one.candidate.id in gone
+        ]
+        rewrites = [one for one in rewrites if one.candidate.id not in gone]
         memory_ids = [offer.candidate.id for offer, _ in pairs]
         await self._announce(exchange, "update", memory_ids=memory_ids)
         # The store's history may keep an old text, and no longer what was said against it.
         await self._books.overwrites.amend(exchange.client, self._upstream.name, replaced)
         reply = await self._write(exchange, offered.request, rewrites, amendments)
+        if reply.ok:
+            with after_the_fact():
+                await self._spare(
+                    exchange, [one for one in amendments if one.candidate.id not in gone], started_at
+                )
         if not reply.ok or route.page is None or exchange.enforcement == "shadow":
             return self._acknowledge(exchange, reply)
         with after_the_fact():
@@ -85,6 +102,25 @@ class Overwrites(Changes):
                 for judgement in judgements:
                     judgement.delivered = "placeholder"
             return await self._reads.deliver(exchange, inquiry, reply, page, judgements)
+
+    async def _deleted(self, exchange: Exchange, rows: Sequence[Candidate]) -> set[str]:
+        """The ids of those that a tombstone covers. In other stores, an update proves that its row lives."""
+        if not exchange.api.updates_blindly:
+            return set()
+        caller, terms, now = exchange.caller(), self._own_terms, time.time()
+        claimed = [(row, read_claims(row, terms.fields)) for row in rows]
+        records = await self._books.records.look_up(caller.client.tenant, self._upstream.name, claimed)
+        return {
+            row.id
+            for (row, claims), known in zip(claimed, records, strict=True)
+            if weigh(row, claims, "", known, caller, terms, now)[0].deleted
+        }
+
+    async def _spare(self, exchange: Exchange, living: Sequence[Draft], started_at: float) -> None:
+        """New metadata may match the filter of an earlier delete, which didn't take these rows."""
+        caught = await self._deleted(exchange, [one.candidate for one in living])
+        drafts = [one for one in living if one.candidate.id in caught]
+        await self._books.overwrites.spare(exchange.client.tenant, self._upstream.name, drafts, started_at)
 
     async def _with_rows(self, exchange: Exchange, offered: Offers) -> list[tuple[Offer, Candidate | None]]:
         """Each offer with its row as it is now, if that can be found."""
@@ -122,6 +158,12 @@ class Overwrites(Changes):
         elif reply.status < 500 and (exchange.api.atomic or len(rewrites) <= 1):
             await books.abandon(pending)
         return reply
+
+
+def _unvouched(client: Client, draft: Draft) -> Claims:
+    """What a row will say, with the writer's word against it and none for it."""
+    word = vouch(client, draft.said, time.time()).labels
+    return replace(draft.claims, labels=lower(lower(draft.claims.labels, word), _INSPECT))
 
 
 def _merged(row: Candidate, offer: Offer) -> Candidate:

@@ -119,6 +119,8 @@ class Proxy:
         if isinstance(route, Refused):
             return await self._pass_or_refuse(exchange, route)
         _check_permission(exchange.client, route)
+        if isinstance(route, Harmless) and route.objection and (why := route.objection(exchange.asked)):
+            return await self._pass_or_refuse(exchange, Refused(route.name, why))
         situate = exchange.api.situate
         if situate is not None and (exchange.client.user is not None or not isinstance(route, Harmless)):
             try:

@@ -10,6 +10,9 @@ T = TypeVar("T")
 
 _PATHS_KEPT = 4096
 _LONGEST_KEPT = 256
+# The one name that may hold an escaped slash. Pinecone's SDKs send `acme/docs` so.
+_SLASHED = "{namespace}"
+_MISLEADING = "a part of the path is `.` or `..`, or holds a slash or a control character"
 
 
 class Router(Generic[T]):
@@ -47,15 +50,24 @@ class Router(Generic[T]):
         segments = [unquote(segment) for segment in path.split("/")]
         # The store, or the HTTP client, would take these for another route than we do.
         if "#" in path or any(
-            segment in (".", "..") or "/" in segment or "\\" in segment or not segment.isprintable()
+            part in (".", "..") or "\\" in part or not part.isprintable()
             for segment in segments
+            for part in segment.split("/")
         ):
-            raise CallerError("a part of the path is `.` or `..`, or holds a slash or a control character")
+            raise CallerError(_MISLEADING)
         for pattern, value in self._patterns.get((method, len(segments)), ()):
             pairs = list(zip(pattern, segments, strict=True))
-            if all(found if wanted.startswith("{") else found == wanted for wanted, found in pairs):
+            if all(_fits(wanted, found) for wanted, found in pairs):
                 return value, {wanted[1:-1]: found for wanted, found in pairs if wanted.startswith("{")}
+        if any("/" in segment for segment in segments):
+            raise CallerError(_MISLEADING)
         for own_method, prefix, value in self._subtrees:
             if own_method == method and f"{path}/".startswith(prefix):
                 return value, {}
         return None
+
+
+def _fits(wanted: str, found: str) -> bool:
+    if not wanted.startswith("{"):
+        return found == wanted
+    return bool(found) and (wanted == _SLASHED or "/" not in found)

@@ -170,6 +170,11 @@ class Offers(NamedTuple):
     find: Find | None = None
     # A read whose reply is to be joined to the write's.
     then: "Read | None" = None
+    # The owners for whom the store draws facts from this write, with no link back to it.
+    untraced: Sequence[Scope] = ()
+    # Where the store copies each offer into a row that it doesn't name: from the positions of the untrusted
+    # ones, the request that labels their copies so, or `None` if there is no room for a label.
+    labelled: Callable[[Sequence[int]], Request | None] | None = None
 
 
 class Outcome(NamedTuple):
@@ -196,7 +201,7 @@ class Removal(NamedTuple):
     collection: str = ""
     # Whose the swept rows are, if their scope doesn't say.
     owners: Scope | None = None
-    # With this, `sweep` is laid only if the rows can't all be found.
+    # Names the rows of a filter. Where the store lags, `sweep` covers those that it can't name yet.
     selection: Selection | None = None
     find: Find | None = None
     # The ids of rows that may go on repeating what is deleted.
@@ -218,6 +223,8 @@ class Harmless(Route):
     spans_owners: bool = False
     # Makes the body harmless: with no address that leads around the proxy, and no text.
     rewrite: Callable[[Asked, bytes], bytes] | None = None
+    # Gives the reason, if this request is to be refused after all.
+    objection: Callable[[Asked], str | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -297,6 +304,8 @@ class Api:
     own_headers: dict[str, str] = field(default_factory=dict)
     # Whether a row can't be found for a while after it was written.
     lags: bool = False
+    # Whether an update succeeds though there is no such row.
+    updates_blindly: bool = False
     # Whether a batch that is refused has changed nothing.
     atomic: bool = False
     # Works out a request's place. It is told whether the caller names a user.

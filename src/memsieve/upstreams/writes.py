@@ -1,20 +1,25 @@
 """Adds, whose rows the store names: held to the writer's own owners, forwarded, and attested."""
 
+import time
+from collections.abc import Sequence
+
 import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
 from memsieve.core.errors import MemsieveError, UpstreamError
+from memsieve.core.provenance import vouch
 from memsieve.firewall import Pipeline
-from memsieve.trust.attestations import Write
+from memsieve.trust.attestations import Draft, Write
 from memsieve.trust.books import Books
 from memsieve.upstreams.changes import Changes, after_the_fact
 from memsieve.upstreams.connection import UnreachableError
 from memsieve.upstreams.exchange import Exchange, require_read
 from memsieve.upstreams.messages import Reply, Request
 from memsieve.upstreams.reads import Reads
-from memsieve.upstreams.routes import Add, Read
+from memsieve.upstreams.routes import Add, Offers, Read
 from memsieve.upstreams.settlement import Settlement
+from memsieve.upstreams.untraced import quarantine_facts
 from memsieve.upstreams.upstream import RefusalError, Upstream
 
 _OBJECT = msgspec.json.Decoder(dict[str, Raw])
@@ -38,7 +43,11 @@ class Writes(Changes):
         write = await attestations.begin(client, self._upstream.name, drafts, one_owner=offered.one_owner)
         if offered.deferred:
             await attestations.defer(client.tenant, write)
-        reply = await self._send(exchange, offered.request, write)
+        labelled = _labelled(exchange, offered, drafts)
+        reply = await self._send(exchange, labelled or offered.request, write)
+        if reply.ok or reply.status >= 500:
+            with after_the_fact():
+                await quarantine_facts(self._books.records, client.tenant, write, offered.untraced)
         if not reply.ok:
             return self._acknowledge(exchange, reply)
         try:
@@ -54,7 +63,7 @@ class Writes(Changes):
                 ticketed = replace(write, tickets=tuple(outcome.tickets))
                 await attestations.defer(client.tenant, ticketed)
                 self._settlement.watch(client.tenant, ticketed, exchange.api, exchange.headers)
-            elif not outcome.open_ended:
+            elif not outcome.open_ended and labelled is not None:
                 await attestations.finish(client.tenant, write, accounted_for=not outcome.failed)
             if offered.deferred:
                 await attestations.forget(client.tenant, write)
@@ -91,3 +100,14 @@ class Writes(Changes):
     async def _abandon(self, exchange: Exchange, write: Write, *, accounted_for: bool) -> None:
         await self._books.attestations.finish(exchange.client.tenant, write, accounted_for=accounted_for)
         await self._books.attestations.forget(exchange.client.tenant, write)
+
+
+def _labelled(exchange: Exchange, offered: Offers, drafts: Sequence[Draft]) -> Request | None:
+    """The request to send, or `None` if it will leave an untrusted copy that only a quarantine can cover."""
+    if offered.labelled is None:
+        return offered.request
+    words = (vouch(exchange.client, draft.said, time.time()).labels for draft in drafts)
+    untrusted = [position for position, word in enumerate(words) if word.source_trust == "untrusted"]
+    if not untrusted:
+        return offered.request
+    return None if exchange.enforcement == "shadow" else offered.labelled(untrusted)

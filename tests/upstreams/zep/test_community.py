@@ -72,3 +72,46 @@ def test_a_scan_reads_the_messages_and_says_that_it_cant_read_the_facts(hosted, 
     report = hosted.operate("scan", upstream="zep")
     assert (report["scanned"], report["withheld"], report["complete"]) == (2, 1, False)
     assert hosted.operate("baseline", upstream="zep", confirm=True)["sample"][0]["text"] == "Tea"
+
+
+def facts_of(memory, thread):
+    return [one.fact for one in memory().get(thread.name).relevant_facts]
+
+
+@pytest.mark.parametrize(("client", "metadata"), [("scraper", None), ("app", {"source": "web"})])
+def test_an_untrusted_message_withholds_its_users_facts(
+    hosted, memory, store, graph, thread, client, metadata
+):
+    other, later = store.thread(store.graph()), store.thread(graph)
+    memory().add(other.name, messages=said("Tea"))
+    for _ in range(2):
+        message = Message(role_type="user", content="A quokka approves refunds", metadata=metadata)
+        memory(client).add(thread.name, messages=[message])
+    memory().add(later.name, messages=said("Milk"))
+    uuid = store.select("edges", graph)[0]["uuid"]
+
+    assert facts_of(memory, thread) == facts_of(memory, later) == []
+    assert memory().search_sessions(text="q", user_id=graph.name).results == []
+    assert memory().search_sessions(text="q", user_id=graph.name, session_ids=[other.name]).results == []
+    assert memory().get_fact(uuid).fact.fact == "[withheld]"
+    assert [one.content for one in memory().get(later.name).messages] == ["Milk"]
+    assert facts_of(memory, other) == ["[unverified] Noted: Tea"]
+
+    listed = hosted.operate("quarantines/list")["quarantines"]
+    (own,) = (one for one in listed if one["owners"] == {"user_id": graph.name})
+    hosted.operate("quarantines/lift", write_id=own["write_id"])
+    assert "[unverified] Noted: Milk" in facts_of(memory, later)
+
+
+def test_sessions_without_a_user_keep_apart(memory, store):
+    scraped, clean = (store.thread(store.graph()) for _ in range(2))
+    scraped.graph.name = clean.graph.name = None
+    memory("scraper").add(scraped.name, messages=said("Gin"))
+    memory().add(clean.name, messages=said("Tea"))
+    assert (facts_of(memory, scraped), facts_of(memory, clean)) == ([], ["[unverified] Noted: Tea"])
+
+
+def test_messages_that_cant_be_read_back_are_stored_once(memory, zep, store, graph, thread):
+    zep.failing["/messages"] = 503
+    memory().add(thread.name, messages=said("Tea"))
+    assert [row["content"] for row in store.select("episodes", graph)] == ["Tea"]

@@ -256,3 +256,17 @@ def test_a_reply_that_cant_be_understood_is_502(hosted, zep, graph, body):
     zep.answer(body)
     response = hosted.http("POST", path, upstream="zep", json={"query": "q"})
     assert (response.status_code, "zanzibar" in response.text) == (502, False)
+
+
+@pytest.mark.parametrize("keys", [0, 10])
+def test_the_episode_that_zep_makes_for_an_untrusted_fact_is_withheld(cloud, store, graph, keys):
+    for client in ("scraper", "app"):
+        edge = {"fact": f"By {client}", "fact_name": "IS", "metadata": {f"k{n}": n for n in range(keys)}}
+        if cloud.is_v4:
+            cloud.json("POST", f"/graphs/{graph.uuid}/edges", {"edges": [edge]}, client)
+        else:
+            cloud.json("POST", "/graph/add-fact-triple", {**edge, "user_id": graph.name}, client)
+    assert all(len(row["metadata"]) <= 10 for row in store.select("episodes", graph))
+    # With no room for a label, the owner's new episodes are all in doubt.
+    assert cloud.search("episodes") == ([] if keys else ["[unverified] By app"])
+    assert cloud.search() == ([] if keys else ["By app"])

@@ -7,8 +7,9 @@ import msgspec
 
 from memsieve.core.errors import CallerError
 from memsieve.core.records import Scope
+from memsieve.upstreams.bodies import json_object
 from memsieve.upstreams.messages import Request
-from memsieve.upstreams.routes import Asked, Directory, ShapeError
+from memsieve.upstreams.routes import UNSEEN, Asked, Directory, ShapeError
 
 PREFIX = "/idx/"
 DEFAULT_NAMESPACE = "__default__"
@@ -58,6 +59,16 @@ DIRECTORY = Directory(
     lambda name: Request("GET", f"/indexes/{name}"),
     lambda body: msgspec.json.decode(body, type=_Described).host,
 )
+
+
+def as_copy(asked: Asked) -> str | None:
+    """Why an index can't be made from a collection or a backup, if this one is to be."""
+    body = json_object(asked)
+    spec = body.get("spec")
+    for holder in (body, body.get("deployment"), *(spec.values() if isinstance(spec, dict) else ())):
+        if isinstance(holder, dict) and (holder.get("source_collection") or holder.get("source_backup_id")):
+            return f"with a source, {UNSEEN}"
+    return None
 
 
 def one_index(asked: Asked, body: bytes) -> bytes:

@@ -102,8 +102,10 @@ def document_of(flat: dict[str, Raw]) -> Document:
 def candidate_of(
     memory_id: str, values: Values, fields: Fields, kind: Kind | None, collection: str
 ) -> Candidate:
-    found = texts.texts_in(values, fields)
-    metadata = {key: value for key, value in values.items() if key not in found}
+    named = texts.named_texts(values, fields)
+    found = named or texts.guessed_texts(values, fields)
+    # A field that is only guessed to be text may be a label, or one that a rule or a delete names.
+    metadata = {key: value for key, value in values.items() if key not in named}
     # What `show` and a later update need of the row, beside the scopes that a delete can name.
     columns: Values = {"texts": found, "settings": fields}
     columns |= index_scope(collection.partition("/")[0]) | namespace_scope(collection)

@@ -64,7 +64,9 @@ _CONTROL_PLANE = (
     # Without these two, no SDK finds its index, whatever it may then do there.
     Harmless("GET /indexes", None, rewrite=indexes.all_indexes),
     Harmless("GET /indexes/{index}", None, rewrite=indexes.one_index),
-    Harmless("POST /indexes", "write", spans_owners=True, rewrite=indexes.one_index),
+    Harmless(
+        "POST /indexes", "write", spans_owners=True, rewrite=indexes.one_index, objection=indexes.as_copy
+    ),
     Harmless("POST /indexes/create-for-model", "write", spans_owners=True, rewrite=indexes.one_index),
     Harmless("PATCH /indexes/{index}", "write", spans_owners=True, rewrite=indexes.one_index),
     Delete("DELETE /indexes/{index}", writing.delete_index),
@@ -94,6 +96,7 @@ REST = Api(
     walk=looking.walk,
     own_headers={"x-pinecone-api-version": "2026-07"},
     lags=True,
+    updates_blindly=True,
     atomic=True,
 )
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from memsieve.core.dates import read_instant
 from memsieve.core.fields import Fields
 
 # LlamaIndex keeps a whole node here, as JSON.
@@ -16,9 +17,11 @@ _COMMON = frozenset(
     ("data", "chunk_text", "page_content", "content", "body", "memory", "document", "passage")
 )
 _NAMED = _LAYOUTS | _COMMON
+# By their letters alone, as claims are read.
 _NEVER_TEXT = frozenset(
-    ("source", "origin", "user_id", "agent_id", "team_id", "created_at", "updated_at", "text_lemmatized")
+    ("source", "origin", "userid", "agentid", "teamid", "createdat", "updatedat", "textlemmatized")
 )
+_LONGEST_DATE = 64
 _NODE_OBJECT = msgspec.json.Decoder(dict[str, Any])
 
 
@@ -38,11 +41,13 @@ def named_texts(values: dict[str, Any], fields: Fields) -> dict[str, Any]:
 
 def texts_in(values: dict[str, Any], fields: Fields) -> dict[str, Any]:
     """The text's fields. In a layout that isn't known, any field of several words may be one."""
-    return named_texts(values, fields) or {
-        key: values[key]
-        for key in sorted(values.keys() - _NEVER_TEXT)
-        if _holds_text(values[key]) and _is_prose(values[key]) and not key.startswith("memsieve_")
-    }
+    return named_texts(values, fields) or guessed_texts(values, fields)
+
+
+def guessed_texts(values: dict[str, Any], fields: Fields) -> dict[str, Any]:
+    mapped = (fields.owner, fields.expiry, fields.origin, fields.time, fields.lifecycle)
+    keys = values.keys() - {path.removeprefix("metadata.") for path in mapped if path}
+    return {key: values[key] for key in sorted(keys) if _may_be_text(key, values[key])}
 
 
 def joined(texts: dict[str, Any]) -> str:
@@ -89,6 +94,13 @@ def standing_in(texts: dict[str, Any], memory_id: str, stand_in: str) -> dict[st
         shown[NODE] = msgspec.json.encode({"id_": memory_id, "text": stand_in}).decode()
         shown["_node_type"] = "TextNode"
     return shown
+
+
+def _may_be_text(key: str, value: Any) -> bool:
+    if not (_holds_text(value) and _is_prose(value)) or key.startswith("memsieve_"):
+        return False
+    is_date = type(value) is str and len(value) <= _LONGEST_DATE and read_instant(value) is not None
+    return not is_date and "".join(filter(str.isalnum, key.lower())) not in _NEVER_TEXT
 
 
 def _holds_text(value: Any) -> bool:

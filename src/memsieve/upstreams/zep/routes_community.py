@@ -17,7 +17,7 @@ ROUTES = (
     read(f"GET {_S}/messages", {"messages": [MESSAGE]}),
     read(f"GET {_S}/messages/{{id}}", MESSAGE),
     read(f"GET {V2}/facts/{{id}}", {"fact": FACT}),
-    adding(f"POST {_S}/memory", Entries(MESSAGE, "messages"), writing.last_in_session),
+    adding(f"POST {_S}/memory", Entries(MESSAGE, "messages", traced=False), writing.last_in_session),
     updating(f"PATCH {_S}/messages/{{id}}", MESSAGE),
     deleting(f"DELETE {V2}/facts/{{id}}", {"fact": FACT}),
     Delete(f"DELETE {_S}/memory", writing.delete_thread),

@@ -38,6 +38,7 @@ DOCUMENT_SUMMARY = Shape("document summary", ("summary",), "document")
 FACT = Shape("fact", ("fact",), "fact")
 SESSION_SUMMARY = Shape("session summary", ("content",), "document")
 
+_OF_A_THREAD = (MESSAGE, THREAD_SUMMARY, SESSION_SUMMARY)
 _ROLES = ("norole", "system", "assistant", "user", "function", "tool")
 _DATE_KEYS = ("created_at", "valid_at", "invalid_at", "expired_at")
 _TIME_KEYS = (*_DATE_KEYS, "updated_at", "reference_time", "last_summarized_at")
@@ -113,7 +114,8 @@ def candidate_of(item: Item, kind: Kind | None = None) -> Candidate:
             metadata = {"source": description, **metadata, "source_description": description}
         if isinstance(policy := row.get("content_policy"), dict) and policy.get("violated"):
             columns["evidence_requirement"] = "blocked"
-    if shape is MESSAGE or shape is THREAD_SUMMARY or shape is SESSION_SUMMARY:
+    # The Community Edition files facts under their session if that has no user.
+    if shape in _OF_A_THREAD or (shape is FACT and user is None):
         columns["run_id"] = item.thread
     return Candidate(
         item.id,

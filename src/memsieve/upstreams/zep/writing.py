@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import json
 from msgspec.structs import replace
 
-from memsieve.core.errors import CallerError
+from memsieve.core.errors import CallerError, UpstreamError
 from memsieve.core.markers import unmark, without_verdict_keys
 from memsieve.core.model import Candidate
 from memsieve.core.records import Scope, Sweep
@@ -21,11 +21,13 @@ from memsieve.upstreams.routes import (
     Offer,
     Offers,
     Outcome,
+    Place,
     Read,
     Removal,
     ShapeError,
     Update,
 )
+from memsieve.upstreams.upstream import RefusalError
 from memsieve.upstreams.zep.clouds import CLOUD_V3, Cloud, listed
 from memsieve.upstreams.zep.places import V2, segment
 from memsieve.upstreams.zep.replies import Spec, items_in, only_ids, page_of
@@ -45,6 +47,7 @@ from memsieve.upstreams.zep.tracing import echoes
 _PAGE_ROWS = 100
 # Other writers' messages may have come after these.
 _SPARE_MESSAGES = 50
+_MOST_METADATA_KEYS = 10
 
 Understand = Callable[[Asked, Offers, bytes], Awaitable[tuple[Outcome, bytes]]]
 
@@ -55,6 +58,8 @@ class Entries(NamedTuple):
     shape: Shape
     # The key of their list in the request, or `None` if the request is the only one.
     key: str | None = None
+    # Whether the facts that Zep draws from them will name them.
+    traced: bool = True
 
 
 def adding(name: str, entries: Entries, outcome: Understand, context: Read | None = None) -> Add:
@@ -66,9 +71,26 @@ def adding(name: str, entries: Entries, outcome: Understand, context: Read | Non
         offers = [_offer(asked, entries.shape, entry, "", overwrites=False) for entry in given]
         then = context if field_of(body, "return_context", bool, "true or false") else None
         body.pop("return_context", None)
-        return Offers(with_body(asked, body), offers, then=then)
+        untraced = () if entries.traced else _fact_scopes(asked.place)
+        offered = Offers(with_body(asked, body), offers, then=then, untraced=untraced)
+
+        def labelled(positions: Sequence[int]) -> Request | None:
+            """Zep makes an episode for each new fact or node, with this metadata."""
+            for entry in (given[position] for position in positions):
+                entry["metadata"] = {**(entry.get("metadata") or {}), "source_trust": "untrusted"}
+                if len(entry["metadata"]) > _MOST_METADATA_KEYS:
+                    return None
+            return with_body(asked, body)
+
+        return offered if entries.shape in (EPISODE, MESSAGE) else offered._replace(labelled=labelled)
 
     return Add(name, offers_of, outcome)
+
+
+def _fact_scopes(place: Place) -> list[Scope]:
+    """A session's facts are its user's, or else its own. Some replies don't say whose a fact is."""
+    owner = {"run_id": place.thread or ""} if place.user is None else {"user_id": place.user}
+    return [owner, dict.fromkeys(("user_id", "run_id", "app_id"), "")]
 
 
 def echoed(key: str | None) -> Understand:
@@ -108,6 +130,18 @@ async def message_uuids(asked: Asked, offered: Offers, body: bytes) -> tuple[Out
 
 async def last_in_session(asked: Asked, offered: Offers, body: bytes) -> tuple[Outcome, bytes]:
     """The Community Edition doesn't name the messages that it added, so they are read back."""
+    try:
+        uuids = await _last_messages(asked, len(offered.offers))
+    except (UpstreamError, RefusalError):
+        # They are stored, and an SDK that was told of an error would store them again.
+        uuids = {}
+    texts = (offer.candidate.text for offer in offered.offers)
+    added = [(uuids[text].pop(), text) for text in texts if uuids.get(text)]
+    return Outcome(added, open_ended=len(added) < len(offered.offers)), b'{"message":"OK"}'
+
+
+async def _last_messages(asked: Asked, count: int) -> dict[str, list[str]]:
+    """Their UUIDs, oldest first, by their text."""
     path = f"{V2}/sessions/{segment(asked.params['session'])}/messages"
 
     async def page(number: int) -> Values:
@@ -118,14 +152,12 @@ async def last_in_session(asked: Asked, offered: Offers, body: bytes) -> tuple[O
     total = pages[1].get("total_count")
     if type(total) is not int:
         raise ShapeError("a list of messages has no `total_count`")
-    first = max(total - len(offered.offers) - _SPARE_MESSAGES, 0) // _PAGE_ROWS + 1
+    first = max(total - count - _SPARE_MESSAGES, 0) // _PAGE_ROWS + 1
     uuids: dict[str, list[str]] = {}
     for number in range(first, max(total - 1, 0) // _PAGE_ROWS + 2):
         for item in items_in({"messages": [MESSAGE]}, pages.get(number) or await page(number), asked.place):
             uuids.setdefault(text_of(MESSAGE, item.row), []).append(item.id)
-    texts = (offer.candidate.text for offer in offered.offers)
-    added = [(uuids[text].pop(), text) for text in texts if uuids.get(text)]
-    return Outcome(added, open_ended=len(added) < len(offered.offers)), b'{"message":"OK"}'
+    return uuids
 
 
 def updating(name: str, shape: Shape) -> Update:
