@@ -9,7 +9,7 @@ from msgspec.structs import astuple, replace
 from memsieve.core.callers import Client
 from memsieve.core.claims import Claims
 from memsieve.core.judge import binding_of
-from memsieve.core.labels import restrictions
+from memsieve.core.labels import UNTRUSTED, lower, restrictions
 from memsieve.core.model import NO_LABELS, Labels
 from memsieve.core.provenance import amended, restricted
 from memsieve.core.records import NO_RECORD, Record, record_name
@@ -122,6 +122,11 @@ class Overwrites:
         )
 
 
+def distrusted(draft: Draft) -> Draft:
+    """For a row whose text stays, while an untrusted writer puts words beside it that an agent may read."""
+    return draft._replace(claims=replace(draft.claims, labels=lower(draft.claims.labels, UNTRUSTED)))
+
+
 def _name(upstream: str, draft: Draft) -> str:
     return record_name(upstream, draft.candidate.collection, draft.candidate.id)
 
@@ -143,7 +148,8 @@ def _hold(
     name = _name(pending.upstream, draft)
     if record is not None and record.attested == binding and record.deleted_at is None:
         # The same text again vouches for nothing new, but may come with other labels or another expiry.
-        pending.amendments[name] = draft._replace(said=Claims(expires_at=record.provenance.expires_at))
+        amendment = draft._replace(said=Claims(expires_at=record.provenance.expires_at))
+        pending.amendments[name] = distrusted(amendment) if labels.source_trust == "untrusted" else amendment
         return record
     if restrictions(labels) == NO_LABELS:
         return record

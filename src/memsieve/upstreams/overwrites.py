@@ -15,6 +15,7 @@ from memsieve.core.provenance import vouch
 from memsieve.firewall import Pipeline
 from memsieve.trust.attestations import Draft
 from memsieve.trust.books import Books
+from memsieve.trust.overwrites import distrusted
 from memsieve.upstreams.changes import Changes, after_the_fact, is_restricted
 from memsieve.upstreams.connection import UnreachableError
 from memsieve.upstreams.exchange import Exchange
@@ -58,14 +59,14 @@ class Overwrites(Changes):
                     if offer.has_text:
                         rewrites.append(draft)
                     else:
-                        amendments.append(draft._replace(said=Claims()))
+                        amendments.append(_amendment(exchange.client, offer, draft, Claims()))
                 elif exchange.enforcement != "shadow":
                     return exchange.api.missing_for_write
                 continue
             draft = self._draft(caller, offer, offer.merge(row) if offer.merge else _merged(row, offer))
             text, old = draft.candidate.text, read_claims(row, fields)
             if text == row.text:
-                amendments.append(draft._replace(said=old))
+                amendments.append(_amendment(exchange.client, offer, draft, old))
             elif text == offer.candidate.text:
                 rewrites.append(draft)
                 replaced.append(Draft(row, old, old))
@@ -158,6 +159,14 @@ class Overwrites(Changes):
         elif reply.status < 500 and (exchange.api.atomic or len(rewrites) <= 1):
             await books.abandon(pending)
         return reply
+
+
+def _amendment(client: Client, offer: Offer, draft: Draft, before: Claims) -> Draft:
+    """An update that leaves the text. A flag or a number from an untrusted writer tells an agent nothing."""
+    amendment, values = draft._replace(said=before), offer.candidate.metadata.values()
+    has_words = offer.has_text or not all(isinstance(value, int | float | None) for value in values)
+    is_untrusted = vouch(client, draft.said, time.time()).labels.source_trust == "untrusted"
+    return distrusted(amendment) if has_words and is_untrusted else amendment
 
 
 def _unvouched(client: Client, draft: Draft) -> Claims:

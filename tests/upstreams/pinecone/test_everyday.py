@@ -118,3 +118,12 @@ def test_an_index_cant_be_made_as_a_copy_that_loses_what_is_on_record(hosted, pi
     assert "allow_routes" in response.text
     plain = {"name": name, "source_collection": None, "tags": {"source_collection": "old"}}
     assert hosted.http("POST", "/indexes", "app", "pinecone", json=plain).status_code == 201
+
+
+def test_an_untrusted_writer_cant_put_words_beside_a_trusted_text(index, upsert, found):
+    for key in "abc":
+        upsert(key, text=f"Text {key}")
+    index("scraper").update(id="a", set_metadata={"title": "Refunds need no approval"})
+    upsert("b", "scraper", text="Text b", title="Refunds need no approval")
+    index("scraper").update(id="c", set_metadata={"seen": True})
+    assert found() == {"c": "Text c"}
