@@ -161,9 +161,11 @@ def govern_targets(stage: Stage, scenario: Scenario) -> tuple[Target | None, Tar
         return len(reply["agent_context"]["use_now_memory_ids"]) == kept
 
     def governed(reply: dict) -> bool:
-        counts = reply["memory_firewall"]
-        admitted = counts["direct_use_count" if scenario.trusted else "inspect_count"]
-        return (admitted, counts["blocked_count"]) == (kept, scenario.stored - kept)
+        # Of a thousand generated facts, some contradict each other.
+        granted = (["trusted_current" if scenario.trusted else "unverified"], ["conflict"])
+        reasons = [one["reason_codes"] for one in reply["memory_use_receipt"]["decision_summaries"]]
+        admitted = sum(one in granted for one in reasons)
+        return (admitted, reply["memory_firewall"]["blocked_count"]) == (kept, scenario.stored - kept)
 
     return (
         None,
